@@ -1,0 +1,127 @@
+"""Pinned public files: download, checksum, cache and mirror."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import platformdirs
+
+from xdeval.errors import DownloadError
+from xdeval.files import PathLike, atomic_write
+
+PUBLIC_ADDRESS = "https://raw.githubusercontent.com"
+CONNECT_SECONDS = 3
+STALL_SECONDS = 6
+
+
+@dataclass(frozen=True)
+class Asset:
+    """One file of a public GitHub repository at a fixed commit."""
+
+    repository: str
+    commit: str
+    path: str
+    sha256: str
+
+    @property
+    def location(self) -> str:
+        """The path below a mirror, the cache or the public address."""
+        return f"{self.repository}/{self.commit}/{self.path}"
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("XDEVAL_CACHE")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("xdeval")
+
+
+def find_on_disk(asset: Asset) -> Path | None:
+    """The asset's intact copy in a mirror folder or the cache, if there is one."""
+    for folder in (_mirror_folder(), cache_folder()):
+        if folder and _is_intact(folder / asset.location, asset):
+            return folder / asset.location
+    return None
+
+
+def fetch(asset: Asset) -> Path:
+    """A checked copy of the asset. A missing or damaged cache entry is downloaded."""
+    if found := find_on_disk(asset):
+        return found
+    if folder := _mirror_folder():
+        path = folder / asset.location
+        state = "does not match its pinned SHA-256" if path.exists() else "is not in XDEVAL_MIRROR"
+        raise DownloadError(
+            f"{path} {state}. Its public address is {PUBLIC_ADDRESS}/{asset.location}\n"
+            "Refill the mirror with `xdeval data fetch --all --to DIR` on a machine with a "
+            "network, or unset XDEVAL_MIRROR. For labels, --annotations FILE needs no download."
+        )
+    return download(asset.location, sha256=asset.sha256)
+
+
+def copy_to_mirror(asset: Asset, folder: PathLike) -> None:
+    target = Path(folder) / asset.location
+    if not _is_intact(target, asset):
+        content = fetch(asset).read_bytes()
+        with atomic_write(target) as file:
+            file.write(content)
+
+
+def download(location: str, *, sha256: str | None) -> Path:
+    """Download into the cache. Pooch checks a private copy and then moves it into place."""
+    import pooch
+
+    base = os.environ.get("XDEVAL_MIRROR") or PUBLIC_ADDRESS
+    address = f"{base.rstrip('/')}/{quote(location)}"
+    target = cache_folder() / location
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise DownloadError(
+            f"cannot write the cache {cache_folder()} ({error.strerror}); "
+            "set XDEVAL_CACHE to a folder that you can write"
+        ) from None
+    try:
+        pooch.retrieve(
+            address,
+            known_hash=sha256,
+            fname=target.name,
+            path=target.parent,
+            downloader=pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, STALL_SECONDS)),
+        )
+    except (OSError, ValueError) as error:
+        raise DownloadError(
+            f"cannot download {target.name} from {_without_password(address)} "
+            f"({_reason(error)}).\n"
+            "Without a network, either set XDEVAL_MIRROR to a folder written elsewhere by "
+            "`xdeval data fetch --to DIR`, or give your own labels with --annotations FILE."
+        ) from None
+    return target
+
+
+def _mirror_folder() -> Path | None:
+    mirror = os.environ.get("XDEVAL_MIRROR", "")
+    if not mirror or urlsplit(mirror).scheme in ("http", "https"):
+        return None
+    return Path(mirror.removeprefix("file://")).expanduser()
+
+
+def _is_intact(path: Path, asset: Asset) -> bool:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == asset.sha256
+    except OSError:
+        return False
+
+
+def _reason(error: Exception) -> str:
+    # The libraries' own messages are long and can repeat a password from the address.
+    if (response := getattr(error, "response", None)) is not None:
+        return f"HTTP {response.status_code}"
+    return type(error).__name__ if isinstance(error, OSError) else "its SHA-256 does not match"
+
+
+def _without_password(address: str) -> str:
+    parts = urlsplit(address)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

@@ -1,0 +1,20 @@
+"""The command line: the only place that prints or exits.
+
+Command modules import NumPy and the rest inside their functions, so that --help stays quick.
+"""
+
+import sys
+
+import typer
+
+from xdeval.errors import XdevalError
+
+
+def main() -> None:
+    from xdeval.cli.app import app
+
+    try:
+        app(prog_name="xdeval")
+    except XdevalError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2)

@@ -1,0 +1,62 @@
+"""The errors that xdeval raises. Each message names the file, the video and the remedy."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import TypeVar
+
+Row = TypeVar("Row")
+
+
+class XdevalError(Exception):
+    """A problem that the user can fix."""
+
+
+class InputError(XdevalError, ValueError):
+    """A file, an array or an option cannot be used as given."""
+
+
+class OutputError(XdevalError, OSError):
+    """A result cannot be written."""
+
+
+class DownloadError(XdevalError, OSError):
+    """A pinned public file cannot be had."""
+
+
+class MissingExtraError(XdevalError, ImportError):
+    """An optional dependency is not installed."""
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Put the name of a file or a video in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None
+
+
+def listing(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def choose(kind: str, name: str, rows: Mapping[str, Row]) -> Row:
+    """Look an option up, so that a misspelt one is never ignored."""
+    if name not in rows:
+        raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(rows)}")
+    return rows[name]
+
+
+def require_extra(module: str, *, extra: str, purpose: str) -> None:
+    if find_spec(module) is None:
+        raise MissingExtraError(
+            f'{purpose} needs {module}. In your xdeval checkout, run: pip install ".[{extra}]"'
+        )

@@ -1,0 +1,71 @@
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from xdeval.cli import main
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache_and_no_network(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDEVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDEVAL_MIRROR", str(SHARED / "mirror"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def need():
+    """Skip a test for want of something, except in CI, where nothing may skip."""
+
+    def check(present, reason):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        return present
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def shared(need):
+    need((SHARED / "mirror").is_dir(), "needs the public data in ../shared/mirror")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def mirrored(shared):
+    """Find a file of the mirror by its path inside its repository."""
+
+    def find(path):
+        (found,) = shared.glob(f"mirror/*/*/*/{path}")
+        return found
+
+    return find
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run a command in this process, through the real entry point."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["xdeval", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
