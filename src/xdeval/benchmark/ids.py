@@ -1,0 +1,55 @@
+"""Video ids: `Bad.Boys.1995__#01-11-55_01-12-40_label_G-B2-B6` is source, clip and class codes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from xdeval.errors import InputError
+
+# Ids contain dots, so only known extensions may go.
+_EXTENSIONS = re.compile(
+    r"(\.(npy|npz|json|txt|csv|pt|pth|pkl|mp4|avi|mkv|mov|webm|m4v|mpg|mpeg|wmv|flv|wav))+$", re.I
+)
+_CODES = re.compile(r"label[\W_]?((?:A|G|B\d)(?:[\W_]?(?:G|B\d|0)){0,2})(?![^\W_])", re.I)
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+
+
+def video_name(text: str) -> str:
+    """A path or a file name without its folders and extensions."""
+    name = text.strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return _EXTENSIONS.sub("", name[-255:])
+
+
+def join_key(name: str) -> str:
+    """What survives copying: letters and digits, in lower case."""
+    return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFC", name).casefold())
+
+
+def index_by_key(names: Iterable[str]) -> dict[str, str]:
+    """Each name under its join key. Two names for one video are an error."""
+    found: dict[str, str] = {}
+    for name in names:
+        key = join_key(video_name(name))
+        if key in found:
+            raise InputError(f"{found[key]} and {name} name the same video; remove or rename one")
+        found[key] = name
+    return found
+
+
+def source_of(video_id: str) -> str:
+    """The film or YouTube video that a clip was cut from. Any other video is its own source."""
+    return video_id.partition("__#")[0]
+
+
+def is_youtube(video_id: str) -> bool:
+    return video_id.startswith("v=")
+
+
+def codes_of(video_id: str) -> tuple[str, ...]:
+    """An XD-Violence id's class codes: ("A",) if it is normal, and () for any other name."""
+    found = _CODES.findall(video_id)
+    return tuple(dict.fromkeys(re.findall(r"A|G|B\d", found[-1].upper()))) if found else ()
+
+
+def is_named_violent(video_id: str) -> bool:
+    return codes_of(video_id) not in ((), ("A",))

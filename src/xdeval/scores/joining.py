@@ -1,0 +1,101 @@
+"""Match the names in a score file with a benchmark's ids."""
+
+import difflib
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from xdeval.benchmark.ids import join_key, video_name
+from xdeval.errors import InputError, counted, listing
+
+_CROP = re.compile(r"(.+?)(?:__|[_.-]+crop[_-]?)(\d)", re.I)
+
+
+def match_names(names: Collection[str], ids: Collection[str]) -> dict[str, list[str]]:
+    """The names of each video, in crop order. A video that is not in `ids` keeps its own name.
+
+    Names may all carry the same prefix or suffix, and may end with a crop number.
+    """
+    known = {join_key(video): video for video in ids}
+    stems = [video_name(name) for name in names]
+    best: tuple[int, list[tuple[str, str]]] = (-1, [])
+    for reading in _readings(stems):
+        matched = sum(join_key(video) in known for video, _ in reading)
+        best = max(best, (matched, reading), key=lambda candidate: candidate[0])
+        if matched == len(stems):
+            break
+    videos: dict[str, dict[str, str]] = {}
+    for name, (video, crop) in zip(names, best[1], strict=True):
+        crops = videos.setdefault(known.setdefault(join_key(video), video), {})
+        if (other := crops.setdefault(crop, name)) != name:
+            raise InputError(f"{other} and {name} name the same video; remove or rename one")
+    return {video: [crops[crop] for crop in sorted(crops)] for video, crops in videos.items()}
+
+
+def resolve_indices(names: Collection[str], ids: Sequence[str]) -> dict[str, str] | None:
+    """New names for scores that are keyed by place in `ids`, or None if they are not."""
+    parts = [re.fullmatch(r"(\d{1,9})(?:\.0)?(__\d)?", video_name(name)) for name in names]
+    if not all(parts) or any(video.isdecimal() for video in ids):
+        return None
+    numbers = [(int(part[1]), part[2] or "") for part in parts if part]
+    first = int({number for number, _ in numbers} == set(range(1, len(ids) + 1)))
+    if (last := max(number for number, _ in numbers)) - first >= len(ids):
+        raise InputError(f"has video index {last}, but there are {len(ids):,} videos, from 0")
+    renamed = {
+        ids[number - first] + crop: name
+        for name, (number, crop) in zip(names, numbers, strict=True)
+    }
+    if len(renamed) < len(names):
+        raise InputError("gives one video index in two ways; keep one")
+    return renamed
+
+
+def require_same_videos(
+    found: Collection[str], ids: Sequence[str], *, partial: bool
+) -> list[str]:
+    """Stop at missing or unknown videos. With `partial`, return the unknown ones instead."""
+    expected = set(ids)
+    missing = [video for video in ids if video not in found]
+    unknown = [video for video in found if video not in expected]
+    if len(missing) < len(ids) and (partial or not (missing or unknown)):
+        return unknown
+    lines = ["its videos are not those of the labels"]
+    if missing:
+        lines.append(f"  {len(missing):,} of {len(ids):,} missing: {listing(missing)}")
+    if unknown:
+        candidates = {join_key(video): video for video in missing or ids}
+        hints = [_with_near_match(name, candidates) for name in unknown[:5]] + unknown[5:]
+        lines.append(f"  {counted(len(unknown), 'unknown video')}: {listing(hints)}")
+    if len(missing) == len(ids):
+        lines.append("No name matches: check --benchmark, and that names are video ids.")
+    else:
+        lines.append("Correct them, or give --partial to score the videos that match.")
+    raise InputError("\n".join(lines))
+
+
+def _with_near_match(name: str, candidates: Mapping[str, str]) -> str:
+    near = difflib.get_close_matches(join_key(name), list(candidates)[:5000], n=1, cutoff=0.8)
+    return f"{name} (is it {candidates[near[0]]}?)" if near else name
+
+
+def _readings(stems: list[str]) -> Iterator[list[tuple[str, str]]]:
+    """Ways to read every stem as (video, crop), the plainest first."""
+    for trimmed in _without_affixes(stems):
+        crops = [_CROP.fullmatch(stem) for stem in trimmed]
+        # Crop numbers go first: without punctuation, clip1__0 would be taken for clip10.
+        if all(crops):
+            videos, numbers = zip(*(crop.groups() for crop in crops if crop), strict=True)
+            for names in _without_affixes(list(videos)):
+                yield list(zip(names, numbers, strict=True))
+        yield [(stem, "") for stem in trimmed]
+
+
+def _without_affixes(stems: list[str]) -> Iterator[list[str]]:
+    """The stems as they are, then without up to three last words, or one first, that all share."""
+    head = os.path.commonprefix(stems)
+    tail = os.path.commonprefix([stem[::-1] for stem in stems])
+    ends = [0, *[word.end() for word in re.finditer(r"[^\W_]+[\W_]+", tail)][:3]]
+    starts = [0, *[word.end() for word in re.finditer(r"[^\W_]+[\W_]+", head)][:1]]
+    for start in starts:
+        for end in ends:
+            yield [video_name(stem[start : len(stem) - end]) for stem in stems]

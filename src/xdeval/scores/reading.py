@@ -1,0 +1,86 @@
+"""Choose the reader for a path or an object in memory."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from xdeval.arrays import require_within_limit
+from xdeval.errors import InputError, naming
+from xdeval.scores.columns import is_score_name
+from xdeval.scores.documents import as_track, from_document, load_json, read_json, read_json_lines
+from xdeval.scores.long_tables import read_text
+from xdeval.scores.numpy_files import NpyStream, read_npy, read_npz, read_streams
+from xdeval.scores.saved import SavedScores, from_arrays
+from xdeval.scores.score_set import ScoreSet
+from xdeval.scores.torch_files import read_pt
+
+_BINARY_READERS = {".npy": read_npy, ".npz": read_npz, ".pt": read_pt, ".pth": read_pt}
+_TEXT_READERS = {
+    ".json": read_json,
+    ".jsonl": read_json_lines,
+    ".ndjson": read_json_lines,
+    ".csv": read_text,
+    ".tsv": read_text,
+    ".txt": read_text,
+}
+
+
+def source_name(source: Any) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "scores"
+
+
+def read_scores(source: Any, *, column: str | None = None) -> SavedScores:
+    if isinstance(source, ScoreSet):
+        saved = from_arrays(source.values.items())
+        return replace(saved, stride=source.stride, fps=source.fps, info=source.info)
+    if isinstance(source, str | os.PathLike):
+        saved = _read_path(Path(source).expanduser(), column)
+    else:
+        saved = from_document(source, column)
+    if len(saved.tracks) == 1:
+        ((name, track),) = saved.tracks.items()
+        if name == "arr_0" or (name.isalpha() and is_score_name(name)):
+            return replace(saved, flat=track.values, tracks={})
+    return saved
+
+
+def _read_path(path: Path, column: str | None) -> SavedScores:
+    suffix = path.suffix.lower()
+    if os.path.isdir(path):
+        return _read_folder(path, column)
+    if not os.path.exists(path):
+        raise InputError("does not exist; check the path")
+    if suffix in _BINARY_READERS:
+        return _BINARY_READERS[suffix](path)
+    if suffix in _TEXT_READERS:
+        return _TEXT_READERS[suffix](path, column)
+    if suffix in (".pkl", ".pickle"):
+        raise InputError(
+            "is a pickle, which xdeval never runs. If you trust it, re-save it: "
+            "x = pickle.load(open(FILE, 'rb')), then np.savez('scores.npz', **x) for a dict of "
+            "videos, or np.save('scores.npy', x) for a vector"
+        )
+    known = ", ".join([*_BINARY_READERS, *_TEXT_READERS])
+    raise InputError(f"is not a kind of file that xdeval reads; give a folder, or one of {known}")
+
+
+def _read_folder(folder: Path, column: str | None) -> SavedScores:
+    files: dict[str, Path] = {}
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+            if path.suffix.lower() in (".npy", ".json"):
+                files[str(path.relative_to(folder))] = path
+    if not files:
+        raise InputError("holds no .npy or .json file; give the folder with one file a video")
+    arrays = {name: path for name, path in files.items() if path.suffix.lower() == ".npy"}
+    streams = {name: NpyStream.of_file(path) for name, path in arrays.items()}
+    tracks = read_streams(streams).tracks if streams else {}
+    total = sum(track.values.size for track in tracks.values())
+    for name in sorted(files.keys() - arrays.keys()):
+        with naming(name):
+            tracks[name] = as_track(load_json(files[name]), column)
+        total += tracks[name].values.size
+        require_within_limit(total)
+    return SavedScores(tracks=tracks)
