@@ -1,0 +1,159 @@
+"""What a detector is: the streams that it needs, and a scoring function for each of its modes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from xdeval.arrays import Array, as_numbers, require_finite
+from xdeval.errors import InputError, naming
+
+Mode = Literal["offline", "online"]
+Precision = Literal["float32", "bfloat16"]
+MODES: tuple[Mode, ...] = ("offline", "online")
+
+# Windows are stacked into calls of about this many rows.
+WINDOW_BATCH_ROWS = 4096
+
+
+class Scorer:
+    """Scores one video from a (crops, snippets, width) array for each stream.
+
+    A stream without crops, such as audio, has one. This class wraps a plain function, and
+    assumes nothing of it; subclasses add devices and threads.
+    """
+
+    independent = False
+    """Whether crops never affect each other and calls may overlap."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, *streams: Array) -> Array:
+        """Checked scores of shape (crops, snippets), or (1, snippets) if crops were pooled."""
+        crops, snippets = max(map(len, streams)), streams[0].shape[1]
+        result = self.unchecked(*streams)
+        with naming("the detector's result"):
+            scores = as_numbers(result)
+            if scores.shape not in ((snippets,), (1, snippets), (crops, snippets)):
+                raise InputError(
+                    f"has shape {scores.shape}; return a score for each snippet, as "
+                    f"({crops}, {snippets}) or ({snippets},)"
+                )
+            require_finite(scores)
+        return np.atleast_2d(scores)
+
+    def unchecked(self, *streams: Array) -> Any:
+        # The arrays are used again by windows and audits, and a function may write to its input.
+        return self.function(*(stream.copy() for stream in streams))
+
+    def mean(self, *streams: Array) -> Array:
+        """The video's scores: the mean over crops."""
+        scores: Array = self(*streams).mean(axis=0, dtype=np.float64)
+        return scores
+
+    def placed(self, device: str | None, precision: Precision) -> "Scorer":
+        if device not in (None, "cpu") or precision != "float32":
+            raise InputError(
+                "--device and --precision apply to PyTorch modules, and this detector is a plain "
+                "function; leave them out, or build it with torch_detector"
+            )
+        return self
+
+    @contextmanager
+    def workers(self, videos: int) -> Iterator[int]:
+        """How many of these videos to score at once."""
+        yield 1
+
+
+class TrailingWindow(Scorer):
+    """Makes any scorer causal: a snippet's score is the last of the window that ends with it."""
+
+    def __init__(self, inner: Scorer, snippets: int) -> None:
+        if snippets < 1:
+            raise InputError(f"a window is at least 1 snippet, not {snippets}")
+        super().__init__(inner)
+        self.inner, self.snippets = inner, snippets
+
+    def unchecked(self, *streams: Array) -> Array:
+        crops, total = max(map(len, streams)), streams[0].shape[1]
+        one_by_one = min(self.snippets, total) if self.inner.independent else total
+        columns = [
+            self.inner(*(rows[:, max(0, end - self.snippets) : end] for rows in streams))[:, -1:]
+            for end in range(1, one_by_one + 1)
+        ]
+        step = max(1, WINDOW_BATCH_ROWS // (crops * self.snippets))
+        for first in range(one_by_one, total, step):
+            last_rows = np.arange(first, min(first + step, total))
+            picks = last_rows[:, None] + np.arange(1 - self.snippets, 1)
+            stacked = [
+                np.concatenate(np.broadcast_to(rows, (crops, *rows.shape[1:]))[:, picks])
+                for rows in streams
+            ]
+            columns.append(self.inner(*stacked)[:, -1].reshape(crops, -1))
+        return np.concatenate(columns, axis=1)
+
+    @contextmanager
+    def workers(self, videos: int) -> Iterator[int]:
+        with self.inner.workers(videos) as count:
+            yield count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detector:
+    """`streams` maps each stream's name to its width, in the order of the functions' arguments.
+
+    `offline` may look at the whole video. `online` promises to use no future snippet, which
+    `xdeval audit` tests.
+    """
+
+    streams: Mapping[str, int]
+    offline: Callable[..., Any] | None = None
+    online: Callable[..., Any] | None = None
+    name: str = "detector"
+
+    def __post_init__(self) -> None:
+        if not (
+            isinstance(self.streams, Mapping)
+            and self.streams
+            and all(isinstance(width, int) and width > 0 for width in self.streams.values())
+        ):
+            raise InputError('a detector\'s streams map names to widths, as in {"rgb": 1024}')
+        if not self.modes:
+            raise InputError("a detector needs an offline or an online function")
+
+    @property
+    def modes(self) -> tuple[Mode, ...]:
+        return tuple(mode for mode in MODES if callable(getattr(self, mode)))
+
+    def choose_mode(self, mode: Mode | None, window: int | None) -> Mode:
+        """The mode asked for. By default a window means online, and otherwise offline leads."""
+        if mode not in (None, *MODES):
+            raise InputError(f"unknown mode {mode!r}; choose from {', '.join(MODES)}")
+        if window is not None:
+            if mode == "offline":
+                raise InputError("--window makes a run online; leave out --mode offline")
+            return "online"
+        if mode and mode not in self.modes:
+            remedy = "add --window SNIPPETS to run it over a trailing window"
+            raise InputError(
+                f"{self.name} has no {mode} mode; "
+                + (remedy if mode == "online" else "use --mode online")
+            )
+        return mode or self.modes[0]
+
+    def scorer(
+        self,
+        mode: Mode | None = None,
+        *,
+        window: int | None = None,
+        device: str | None = None,
+        precision: Precision = "float32",
+    ) -> Scorer:
+        mode = self.choose_mode(mode, window)
+        function = getattr(self, mode if window is None else self.modes[0])
+        scorer = function if isinstance(function, Scorer) else Scorer(function)
+        scorer = scorer.placed(device, precision)
+        return scorer if window is None else TrailingWindow(scorer, window)

@@ -1,0 +1,102 @@
+"""PyTorch modules as detectors: devices, precision and threads."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from xdeval.arrays import Array
+from xdeval.detectors.interface import Detector, Precision, Scorer
+from xdeval.errors import InputError, choose
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+# Crops are scored together up to this many rows, which bounds the memory of a long video.
+ROWS_AT_ONCE = 4096
+# More threads than this wait for the interpreter's lock.
+MAX_WORKERS = 4
+
+
+@dataclass
+class ModuleScorer(Scorer):
+    """The sigmoid of the logits that one method of a module returns."""
+
+    module: nn.Module
+    method: str = "__call__"
+    independent: bool = False
+    device: str = "cpu"
+    precision: Precision = "float32"
+
+    def unchecked(self, *streams: Array) -> Tensor:
+        return self.logits(*streams).double().sigmoid()
+
+    def logits(self, *streams: Array) -> Tensor:
+        """(crops, snippets), on the CPU."""
+        forward: Callable[..., Tensor] = getattr(self.module, self.method)
+        tensors = as_tensors(*streams)
+        step = max(1, ROWS_AT_ONCE // tensors[0].shape[1])
+        parts = []
+        lower = self.precision != "float32"
+        kind = torch.device(self.device).type
+        with torch.inference_mode(), torch.autocast(kind, torch.bfloat16, enabled=lower):
+            for crops in zip(*(torch.split(tensor, step) for tensor in tensors), strict=True):
+                # A module that we know nothing of may write to its input.
+                inputs = [crop.to(self.device, copy=not self.independent) for crop in crops]
+                parts.append(_as_logits(forward(*inputs), inputs[0].shape[:2]))
+        return torch.cat(parts)
+
+    def placed(self, device: str | None, precision: Precision) -> "ModuleScorer":
+        choose("precision", precision, PRECISIONS)
+        device = choose_device(device)
+        self.module.to(device).eval()
+        return replace(self, device=device, precision=precision)
+
+    @contextmanager
+    def workers(self, videos: int) -> Iterator[int]:
+        """A video to a core is faster than all cores on one video, whose matrices are small."""
+        threads = torch.get_num_threads()
+        count = max(1, min(threads, videos, MAX_WORKERS)) if self.independent else 1
+        torch.set_num_threads(threads // count)
+        try:
+            yield count
+        finally:
+            torch.set_num_threads(threads)
+
+
+def torch_detector(
+    module: nn.Module, *, streams: Mapping[str, int], causal: bool = False
+) -> Detector:
+    """A detector from a module that takes one (batch, snippets, width) tensor for each stream,
+    and returns logits of shape (batch, snippets) or (batch, snippets, 1)."""
+    scorer = ModuleScorer(module)
+    return Detector(
+        streams=streams,
+        offline=None if causal else scorer,
+        online=scorer if causal else None,
+        name=type(module).__name__,
+    )
+
+
+def as_tensors(*streams: Array) -> list[Tensor]:
+    """Each stream with the same number of crops, without copying."""
+    crops = max(map(len, streams))
+    return [torch.from_numpy(stream).float().expand(crops, -1, -1) for stream in streams]
+
+
+def choose_device(device: str | None) -> str:
+    if device is None:
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    usable = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
+    if ("cuda:0" if device == "cuda" else device) not in usable:
+        raise InputError(f"PyTorch has no device {device!r} here; choose from {', '.join(usable)}")
+    return device
+
+
+def _as_logits(result: object, shape: torch.Size) -> Tensor:
+    if not isinstance(result, Tensor) or result.shape not in (shape, (*shape, 1)):
+        found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
+        raise InputError(
+            f"the module returned {found}; return one tensor of logits, of shape {tuple(shape)}"
+        )
+    return result.reshape(shape).cpu()

@@ -1,0 +1,1 @@
+"""The detectors' PyTorch modules. Importing any file here imports PyTorch."""

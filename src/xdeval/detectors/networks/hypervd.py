@@ -1,0 +1,80 @@
+"""HyperVD: Peng et al., "Learning Weakly Supervised Audio-Visual Violence Detection in
+Hyperbolic Space", 2023.
+
+A point of the Lorentz model is a time coordinate followed by its space coordinates.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from xdeval.detectors.networks.graphs import Graph, decay_graph, softmax_graph
+from xdeval.detectors.networks.layers import Dense, full_precision, real_rows, stacked
+
+MAX_RADIUS = 10
+SIMILARITY_THRESHOLD = 0.8
+
+
+class LorentzLayer(nn.Module):
+    """A linear map onto the hyperboloid, then each snippet's centroid under a graph."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.linear = Dense(257, 32)
+        self.log_scale = nn.Parameter(torch.zeros(()))
+
+    def forward(self, points: Tensor, graph: Graph) -> Tensor:
+        mapped = self.linear(points)
+        time = mapped[..., :1].sigmoid() * self.log_scale.exp() + 1.1
+        space = functional.normalize(mapped[..., 1:], dim=2, eps=1e-4) * (time**2 - 1).sqrt()
+        total = graph(torch.cat([time, space], dim=2))
+        squared_norm = (total * _mirrored(total)).sum(dim=2, keepdim=True).abs()
+        return functional.leaky_relu(total * squared_norm.clamp_min(1e-8).rsqrt())
+
+
+class HyperVD(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed_rgb = nn.Sequential(
+            Dense(1024, 512), nn.LeakyReLU(inplace=True), Dense(512, 128), nn.LeakyReLU()
+        )
+        self.similar = LorentzLayer()
+        self.nearby = LorentzLayer()
+        self.head = Dense(64, 1)
+
+    def forward(self, rgb: Tensor, audio: Tensor) -> Tensor:
+        """(batch, snippets, 1024) and (batch, snippets, 128) to logits (batch, snippets)."""
+        seen, heard = self.embed_rgb(stacked(rgb)).float(), stacked(audio).float()
+        with full_precision(seen):
+            exact = _exponential_map(torch.cat([seen, heard], dim=2).double())
+            points, real = exact.float(), real_rows(seen, rgb.shape[1])
+            similar = self.similar(points, _similarity_graph(exact, real))
+            nearby = self.nearby(points, decay_graph(math.e, real))
+            logits: Tensor = self.head(2 * _mirrored(torch.cat([similar, nearby], dim=2))) + 2
+        return logits[:, : rgb.shape[1], 0]
+
+
+def _exponential_map(tangents: Tensor) -> Tensor:
+    norms = tangents.norm(dim=2, keepdim=True).clamp_min(1e-9**0.5)
+    space = tangents * (norms.clamp_max(MAX_RADIUS).sinh() / norms)
+    return torch.cat([(1 + space.norm(dim=2, keepdim=True) ** 2).sqrt(), space], dim=2)
+
+
+def _similarity_graph(points: Tensor, real: Tensor) -> Graph:
+    """Edges of exp(-distance). The points are float64, because an inner product near 1 is here
+    the difference of two numbers near 1e8."""
+    mirrored = _mirrored(points)
+
+    def affinity(rows: slice, columns: slice) -> Tensor:
+        excess = (-1 - points[:, rows] @ mirrored[:, columns].mT).float().clamp_min(0)
+        similarity = 1 / (1 + excess + (excess * (excess + 2)).sqrt())  # exp(-acosh(1 + excess))
+        return functional.threshold(similarity, SIMILARITY_THRESHOLD, 0)
+
+    return softmax_graph(affinity, real)
+
+
+def _mirrored(points: Tensor) -> Tensor:
+    """With time negated, so that a dot product is the Lorentz inner product."""
+    return torch.cat([-points[..., :1], points[..., 1:]], dim=-1)

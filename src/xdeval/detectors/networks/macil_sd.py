@@ -1,0 +1,46 @@
+"""MACIL-SD's audio-visual network: Yu et al., ACM Multimedia 2022."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from xdeval.detectors.networks.layers import Dense, full_precision, stacked
+
+WIDTH = 128
+HEADS = 4
+
+
+class MacilSD(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed_rgb = Dense(1024, WIDTH)
+        self.embed_audio = Dense(128, WIDTH)
+        self.query_norm = nn.LayerNorm(WIDTH)
+        self.query = Dense(WIDTH, WIDTH)
+        self.key = Dense(WIDTH, WIDTH)
+        self.value = Dense(WIDTH, WIDTH)
+        self.mix = Dense(WIDTH, WIDTH)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(WIDTH), Dense(WIDTH, WIDTH, "relu"), Dense(WIDTH, WIDTH)
+        )
+        self.head = Dense(WIDTH, 1)
+
+    def forward(self, rgb: Tensor, audio: Tensor) -> Tensor:
+        """(batch, snippets, 1024) and (batch, snippets, 128) to logits (batch, snippets)."""
+        seen, heard = self.embed_rgb(stacked(rgb)), self.embed_audio(stacked(audio))
+        snippets = rgb.shape[1]
+        return self._logits(seen, heard, snippets) + self._logits(heard, seen, snippets)
+
+    def _logits(self, own: Tensor, other: Tensor, snippets: int) -> Tensor:
+        """One stream attends to the other. The same layer serves both directions."""
+        query, key, value = (
+            rows.unflatten(2, (HEADS, -1)).transpose(1, 2)
+            for rows in (self.query(self.query_norm(own)), self.key(other), self.value(other))
+        )
+        attended = functional.scaled_dot_product_attention(
+            query, key[:, :, :snippets], value[:, :, :snippets]
+        )
+        hidden = own.float() + self.mix(attended.transpose(1, 2).flatten(2))
+        hidden = hidden + self.feed_forward(hidden)
+        with full_precision(hidden):
+            logits: Tensor = self.head(hidden)
+        return logits[:, :snippets, 0]

@@ -1,0 +1,22 @@
+"""Find, check and load feature files."""
+
+from xdeval.features.check import FeatureCheck, Progress, check_features
+from xdeval.features.index import FeatureIndex, Sources, find_features
+from xdeval.features.problems import FeatureError, Problem
+from xdeval.features.selection import select_videos
+from xdeval.features.stored import StoredVideo
+from xdeval.features.streams import parse_streams
+
+__all__ = [
+    "FeatureCheck",
+    "FeatureError",
+    "FeatureIndex",
+    "Problem",
+    "Progress",
+    "Sources",
+    "StoredVideo",
+    "check_features",
+    "find_features",
+    "parse_streams",
+    "select_videos",
+]

@@ -1,0 +1,116 @@
+"""Read every feature file, and report all that would stop or spoil a run."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from xdeval.benchmark import Benchmark
+from xdeval.benchmark.catalog import SNIPPET_FRAMES
+from xdeval.benchmark.ids import join_key
+from xdeval.benchmark.loading import training_ids
+from xdeval.features.index import FeatureIndex, Sources, find_features
+from xdeval.features.lengths import length_problems
+from xdeval.features.problems import FeatureError, Problem
+from xdeval.features.stored import StoredStream
+from xdeval.features.streams import OFFICIAL_WIDTHS
+from xdeval.features.survey import survey
+
+Progress = Callable[[int, int], None]
+"""Called with the work done so far and the total."""
+
+READERS = 4
+
+
+@dataclass(frozen=True)
+class StreamSummary:
+    name: str
+    videos: dict[str, int]
+    """The number found of each group: test, train and other."""
+    widths: list[int]
+    crops: list[int]
+    rows: int
+
+
+@dataclass(frozen=True)
+class FeatureCheck:
+    streams: list[StreamSummary]
+    problems: list[Problem]
+
+
+def check_features(
+    features: Sources | FeatureIndex,
+    *,
+    benchmark: Benchmark | None = None,
+    streams: Mapping[str, int] | None = None,
+    stride: int | None = SNIPPET_FRAMES,
+    progress: Progress | None = None,
+) -> FeatureCheck:
+    """Without a benchmark, the streams are only checked against each other."""
+    index = find_features(features)
+    usual = {name: OFFICIAL_WIDTHS.get(name) for name in index.streams}
+    widths: Mapping[str, int | None] = streams or usual
+    groups = _groups(index.videos(widths), benchmark)
+    counts = {
+        stream: {
+            name: sum(index.has(stream, video) for video in ids) for name, ids in groups.items()
+        }
+        for stream in widths
+    }
+    # The audio comes with both splits in one archive, so a stream may do without training videos.
+    needed = {"test": any(count["test"] for count in counts.values())}
+    expected = {
+        stream: [v for name, ids in groups.items() if count[name] or needed.get(name) for v in ids]
+        for stream, count in counts.items()
+    }
+    found = survey(index, widths, expected)
+    stored = [stream for video in found.videos for stream in video.streams]
+    problems = [
+        *found.problems,
+        *(length_problems(found.videos, benchmark, stride) if benchmark else ()),
+        *_value_problems(stored, progress),
+    ]
+    summaries = [
+        _summary(name, counts[name], [each for each in stored if each.stream == name])
+        for name in widths
+    ]
+    return FeatureCheck(summaries, sorted(problems, key=lambda problem: bool(problem.video)))
+
+
+def _groups(found: list[str], benchmark: Benchmark | None) -> dict[str, list[str]]:
+    test = list(benchmark.ids) if benchmark else []
+    known = set(map(join_key, test))
+    rest = [video for video in found if join_key(video) not in known]
+    pinned = benchmark is not None and benchmark.origin == "pinned"
+    train = training_ids(benchmark.dataset) if benchmark and pinned and rest else []
+    known.update(map(join_key, train))
+    return {"test": test, "train": train, "other": [v for v in rest if join_key(v) not in known]}
+
+
+def _value_problems(stored: list[StoredStream], progress: Progress | None) -> list[Problem]:
+    def read(stream: StoredStream) -> tuple[Problem, ...]:
+        try:
+            stream.load()
+        except FeatureError as error:
+            return error.problems
+        return ()
+
+    problems: list[Problem] = []
+    sizes = [stream.crops * stream.rows * stream.width for stream in stored]
+    done, total = 0, sum(sizes)
+    with ThreadPoolExecutor(READERS) as pool:
+        for size, found in zip(sizes, pool.map(read, stored), strict=True):
+            problems += found
+            done += size
+            if progress:
+                progress(done, total)
+    return problems
+
+
+def _summary(name: str, videos: dict[str, int], stored: list[StoredStream]) -> StreamSummary:
+    return StreamSummary(
+        name,
+        videos,
+        widths=sorted({stream.width for stream in stored}),
+        crops=sorted({stream.crops for stream in stored}),
+        rows=sum(stream.rows for stream in stored),
+    )

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import torch
+
+from xdeval.detectors import RELEASES, Detector, load_detector
+from xdeval.detectors.modules import torch_detector
+from xdeval.errors import InputError
+
+
+def function_detector(function):
+    return Detector(streams={"x": 2}, offline=function)
+
+
+@pytest.mark.parametrize("window", [1, 4, 50])
+def test_a_window_sees_only_its_own_rows(window):
+    def total(x):
+        x *= 2  # Writing to the input must not reach later windows.
+        return np.full(x.shape[1], x.sum())
+
+    rows = np.arange(40, dtype="f4").reshape(2, 10, 2)
+    expected = np.convolve(2 * rows.sum(axis=(0, 2)), np.ones(window))[:10]
+    scores = function_detector(total).scorer(window=window).mean(rows)
+    np.testing.assert_array_equal(scores, expected)
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_stacked_windows_equal_one_call_each(released, cases, monkeypatch, name):
+    monkeypatch.setattr("xdeval.detectors.interface.WINDOW_BATCH_ROWS", 100)
+    rgb, audio = cases["t33"]
+    offline = released[name].scorer("offline")
+    spans = [slice(max(0, end - 6), end) for end in range(1, 34)]
+    expected = [offline.mean(rgb[:, span], audio[:, span])[-1] for span in spans]
+    assert abs(released[name].scorer(window=6).mean(rgb, audio) - expected).max() < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [(np.ones(4), r"shape \(4,\)"), ([0, np.nan, 1], "finite"), (None, "not real numbers")],
+)
+def test_unusable_results_are_refused(result, message):
+    with pytest.raises(InputError, match=message):
+        function_detector(lambda x: result).scorer()(np.ones((1, 3, 2)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mode": "online"}, "add --window"),
+        ({"mode": "live"}, "unknown mode"),
+        ({"mode": "offline", "window": 3}, "leave out --mode"),
+        ({"window": 0}, "at least 1"),
+        ({"precision": "bfloat16"}, "plain function"),
+    ],
+)
+def test_options_that_cannot_apply_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        function_detector(np.sum).scorer(**options)
+
+
+def test_a_module_runs_in_evaluation_mode():
+    module = torch.nn.Sequential(torch.nn.Dropout(0.9), torch.nn.Linear(2, 1))
+    rows = np.random.default_rng(0).random((3, 5, 2), np.float32)
+    weight, bias = (parameter.detach().numpy() for parameter in module.parameters())
+    expected = (1 / (1 + np.exp(-(rows @ weight[0] + bias)))).mean(axis=0)
+    detector = torch_detector(module, streams={"x": 2}, causal=True)
+    np.testing.assert_allclose(detector.scorer("online").mean(rows), expected, rtol=1e-5)
+    with pytest.raises(InputError, match="no device 'cuda:99'"):
+        detector.scorer(device="cuda:99")
+    with pytest.raises(InputError, match=r"returned \(3, 5, 2\)"):
+        torch_detector(torch.nn.Identity(), streams={"x": 2}).scorer()(rows)
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_a_checkpoint_file_is_recognised(mirrored, released, cases, name):
+    detector = load_detector(mirrored(RELEASES[name].checkpoint.path))
+    scores = [each.scorer().mean(*cases["t5"]) for each in (detector, released[name])]
+    np.testing.assert_array_equal(*scores)
+
+
+def test_an_hlnet_trained_on_other_streams(mirrored, released, cases, tmp_path):
+    saved = torch.load(mirrored("ckpt/wsanodet_mix2.pkl"), "cpu", weights_only=True)
+    saved["conv1d1.weight"] = saved["conv1d1.weight"][:, :1024]
+    torch.save({f"module.{key}": value for key, value in saved.items()}, tmp_path / "rgb.pt")
+    with pytest.raises(InputError, match="--streams"):
+        load_detector(tmp_path / "rgb.pt")
+    rgb, audio = cases["t33"]
+    scores = load_detector(tmp_path / "rgb.pt", streams={"rgb": 1024}).scorer().mean(rgb)
+    np.testing.assert_allclose(scores, released["hlnet"].scorer().mean(rgb, 0 * audio), atol=1e-5)
+
+
+def test_a_pickle_is_never_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"weight": Trap()}, tmp_path / "trap.pt")
+    with pytest.raises(InputError, match=r"trap\.pt: .* never runs a pickle"):
+        load_detector(tmp_path / "trap.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("hl-net", "give one of hlnet"), ("no.such:thing", "cannot import"), ("os:getcwd", "a str")],
+)
+def test_sources_that_are_no_detector(source, message):
+    with pytest.raises(InputError, match=message):
+        load_detector(source)
