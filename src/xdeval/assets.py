@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -18,17 +19,23 @@ STALL_SECONDS = 6
 
 @dataclass(frozen=True)
 class Asset:
-    """One file of a public GitHub repository at a fixed commit."""
+    """A file of a public GitHub repository at a fixed commit."""
 
     repository: str
     commit: str
     path: str
     sha256: str
+    members: tuple[str, ...] = ()
+    """If the path is a folder, its files. The checksum is then of their joined content."""
 
     @property
     def location(self) -> str:
         """The path below a mirror, the cache or the public address."""
         return f"{self.repository}/{self.commit}/{self.path}"
+
+    @property
+    def files(self) -> list[str]:
+        return [f"{self.location}/{name}" for name in sorted(self.members)] or [self.location]
 
 
 def cache_folder() -> Path:
@@ -39,7 +46,7 @@ def cache_folder() -> Path:
 def find_on_disk(asset: Asset) -> Path | None:
     """The asset's intact copy in a mirror folder or the cache, if there is one."""
     for folder in (_mirror_folder(), cache_folder()):
-        if folder and _is_intact(folder / asset.location, asset):
+        if folder and _is_intact(asset, folder):
             return folder / asset.location
     return None
 
@@ -56,18 +63,38 @@ def fetch(asset: Asset) -> Path:
             "Refill the mirror with `xdeval data fetch --all --to DIR` on a machine with a "
             "network, or unset XDEVAL_MIRROR. For labels, --annotations FILE needs no download."
         )
-    return download(asset.location, sha256=asset.sha256)
+    if asset.members:
+        _download_folder(asset)
+    else:
+        _download(asset.location, sha256=asset.sha256)
+    return cache_folder() / asset.location
 
 
 def copy_to_mirror(asset: Asset, folder: PathLike) -> None:
-    target = Path(folder) / asset.location
-    if not _is_intact(target, asset):
-        content = fetch(asset).read_bytes()
-        with atomic_write(target) as file:
-            file.write(content)
+    if not _is_intact(asset, Path(folder)):
+        source = fetch(asset)
+        for location in asset.files:
+            with atomic_write(Path(folder, location)) as file:
+                file.write((source / Path(location).relative_to(asset.location)).read_bytes())
 
 
-def download(location: str, *, sha256: str | None) -> Path:
+def _download_folder(asset: Asset) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    files = [cache_folder() / location for location in asset.files]
+    if all(file.exists() for file in files):  # Complete but damaged; otherwise, resume.
+        for file in files:
+            file.unlink(missing_ok=True)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(partial(_download, sha256=None), asset.files))
+    if not _is_intact(asset, cache_folder()):
+        raise DownloadError(
+            f"the files of {asset.location} do not match their pinned SHA-256; try again, or "
+            "set XDEVAL_MIRROR to an intact copy"
+        )
+
+
+def _download(location: str, *, sha256: str | None) -> None:
     """Download into the cache. Pooch checks a private copy and then moves it into place."""
     import pooch
 
@@ -97,7 +124,6 @@ def download(location: str, *, sha256: str | None) -> Path:
             "Without a network, either set XDEVAL_MIRROR to a folder written elsewhere by "
             "`xdeval data fetch --to DIR`, or give your own labels with --annotations FILE."
         ) from None
-    return target
 
 
 def _mirror_folder() -> Path | None:
@@ -107,12 +133,16 @@ def _mirror_folder() -> Path | None:
     return Path(mirror.removeprefix("file://")).expanduser()
 
 
-def _is_intact(path: Path, asset: Asset) -> bool:
+def _is_intact(asset: Asset, folder: Path) -> bool:
+    digest = hashlib.sha256()
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == asset.sha256
+        for location in asset.files:
+            with (folder / location).open("rb") as file:
+                while block := file.read(2**20):
+                    digest.update(block)
     except OSError:
         return False
+    return digest.hexdigest() == asset.sha256
 
 
 def _reason(error: Exception) -> str:

@@ -22,7 +22,7 @@ from xdeval.tabular import (
 
 _CLASS_COLUMN = ("class|category|class_name", "label|type|event|event_type")
 _FRAMES_COLUMN = ("(n|num|total)_?frames|frames|frame_count",)
-_NORMAL_CLASSES = ("normal", "a", "0", "none", "nonviolent", "nonviolence")
+NORMAL_CLASSES = ("normal", "a", "0", "none", "nonviolent", "nonviolence")
 _STARTS_A_NUMBER = re.compile(r"[-+\u2212]?\.?\d").match
 
 
@@ -110,7 +110,7 @@ def _fill_from_cells(video: VideoLabels, cells: list[str]) -> None:
         if (start, end) != (-1, -1):
             video.events.append(_event(video, start, end, kind))
     if cells and not _STARTS_A_NUMBER(cells[0]):
-        video.named_violent |= join_key(cells[0]) not in _NORMAL_CLASSES
+        video.named_violent |= join_key(cells[0]) not in NORMAL_CLASSES
 
 
 def _pairs(cells: list[str]) -> Iterator[tuple[str, int, int]]:
@@ -138,7 +138,9 @@ def _read_events(table: Table, fps: float | None) -> Annotations:
     fps_place = find_column(table.names, ("fps|frame_?rate",))
     rows = list(table.rows())
     times = [cells[place] for _, cells in rows for place in (start_place, end_place)]
-    if unit == "unknown" and not any(":" in time or re.search(r"\.\d*[1-9]", time) for time in times):
+    if unit == "unknown" and not any(
+        ":" in time or re.search(r"\.\d*[1-9]", time) for time in times
+    ):
         raise InputError(
             "its start and end could be frames or seconds; name the columns "
             "start_frame and end_frame, or start_seconds and end_seconds"
@@ -157,7 +159,7 @@ def _read_events(table: Table, fps: float | None) -> Annotations:
                 raise InputError("has no name, or one spelt nearly as another row's; correct it")
             if frames:
                 video.frame_count = _frame_count(frames)
-            if kind and join_key(kind) in _NORMAL_CLASSES:
+            if kind and join_key(kind) in NORMAL_CLASSES:
                 continue
             video.named_violent |= bool(kind)
             if {start, end} <= {"", "-1", "-1.0"}:

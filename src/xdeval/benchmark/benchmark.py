@@ -84,10 +84,14 @@ class Benchmark:
         """Where each video starts, and then the total."""
         return np.append(0, np.cumsum(self.scored_frames))
 
+    @property
+    def event_shift(self) -> tuple[int, int]:
+        return (0, 0) if self.events_in_seconds else self.protocol.shift
+
     @cached_property
     def intervals(self) -> Integers:
         """Rows of (video, start, end) within each video, clipped, with overlaps merged."""
-        start_shift, end_shift = (0, 0) if self.events_in_seconds else self.protocol.shift
+        start_shift, end_shift = self.event_shift
         rows: list[list[int]] = []
         for index, frames in enumerate(self.scored_frames.tolist()):
             for event in sorted(self.videos[index].events, key=lambda event: event.start):

@@ -69,7 +69,9 @@ def grids_for(
         f"ceil(n/{block})": -(-frame_counts // block),
     }
     if stride == 1:
-        counts = {"n": frame_counts} | {f"{block}*({rule})": n * block for rule, n in blocks.items()}
+        counts = {"n": frame_counts} | {
+            f"{block}*({rule})": n * block for rule, n in blocks.items()
+        }
     else:
         counts = blocks
     for protocol in dataset.protocols.values():

@@ -1,0 +1,1 @@
+"""From aligned scores to findings: figures, comparisons, breakdowns, events and segments."""

@@ -1,6 +1,6 @@
 """Join saved scores with labels. Whatever had to be decided is stated in the result."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -55,10 +55,23 @@ class Aligned:
     @property
     def score_set(self) -> ScoreSet:
         values = {video: self.values[video] for video in self.benchmark.ids}
+        grids = self.benchmark.grids(self.grid.stride)
+        if not any((grid.counts == self.grid.counts).all() for grid in grids):
+            # Spans can end raggedly. Cover every frame, as the protocols would.
+            whole = max(grids, key=lambda grid: grid.total).counts
+            values = {
+                video: scores.take(np.arange(count), mode="clip")
+                for (video, scores), count in zip(values.items(), whole, strict=True)
+            }
         return ScoreSet(values, self.grid.stride, self.info, self.benchmark.fps)
 
     def under(self, protocol: str) -> "Aligned":
         return replace(self, benchmark=self.benchmark.under(protocol))
+
+    def only(self, keys: Container[str]) -> "Aligned":
+        kept = [at for at, video in enumerate(self.benchmark.ids) if join_key(video) in keys]
+        grid = replace(self.grid, counts=self.grid.counts[kept])
+        return replace(self, benchmark=self.benchmark.subset(kept), grid=grid)
 
     def describe(self) -> str:
         parts = [str(self.grid), ORDER_TITLES.get(self.joined_by) or f"joined by {self.joined_by}"]
@@ -79,9 +92,13 @@ def align(source: Any, options: Options) -> Aligned:
     """Read scores from a path or from memory, and join them with the labels."""
     with naming(source_name(source)):
         saved = read_scores(source, column=options.column)
+    return align_saved(saved, source_name(source), options)
+
+
+def align_saved(saved: SavedScores, name: str, options: Options) -> Aligned:
     options = replace(options, fps=options.fps or saved.fps)
     labels = load_labels(options, need_lengths=saved.flat is not None)
-    with naming(source_name(source)):
+    with naming(name):
         if saved.flat is not None and isinstance(labels, Benchmark):
             aligned = _align_flat(saved.flat, labels, options)
         else:
@@ -175,7 +192,7 @@ def _align_keyed(saved: SavedScores, labels: Benchmark | Annotations, options: O
     if unknown:
         notes.append(f"Left out, {counted(len(unknown), 'unknown video')}: {listing(unknown)}.")
     counts = np.array([len(values[video]) for video in benchmark.ids])
-    grid = choose_grid(counts, benchmark, stride, from_spans=spaced.from_spans or bool(saved.stride))
+    grid = choose_grid(counts, benchmark, stride, from_spans=spaced.from_spans)
     return Aligned(benchmark, values, grid, joined_by, axis_crops * file_crops, tuple(notes))
 
 

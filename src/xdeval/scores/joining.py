@@ -50,9 +50,7 @@ def resolve_indices(names: Collection[str], ids: Sequence[str]) -> dict[str, str
     return renamed
 
 
-def require_same_videos(
-    found: Collection[str], ids: Sequence[str], *, partial: bool
-) -> list[str]:
+def require_same_videos(found: Collection[str], ids: Sequence[str], *, partial: bool) -> list[str]:
     """Stop at missing or unknown videos. With `partial`, return the unknown ones instead."""
     expected = set(ids)
     missing = [video for video in ids if video not in found]

@@ -49,6 +49,23 @@ class Timeline:
     def video_of(self) -> Integers:
         return np.repeat(np.arange(len(self.benchmark.ids)), np.diff(self.first_items))
 
+    @cached_property
+    def starts_video(self) -> Flags:
+        return np.diff(self.video_of, prepend=-1) > 0
+
+    @property
+    def video_means(self) -> Array:
+        firsts = self.first_items[:-1]
+        # Measured from each video's first score, so that a constant video keeps its exact value.
+        base = self.scores[firsts].astype(float)
+        sums = np.add.reduceat((self.scores - base[self.video_of]) * self.frames, firsts)
+        means: Array = base + sums / self.benchmark.scored_frames
+        return means
+
+    @property
+    def is_probability(self) -> bool:
+        return bool(self.scores.min() >= -1e-6 and self.scores.max() <= 1 + 1e-6)
+
     def curve(self, videos: Flags | None = None) -> Curve:
         kept = slice(None) if videos is None else videos[self.video_of]
         return curve(self.scores[kept], self.positives[kept], self.frames[kept])

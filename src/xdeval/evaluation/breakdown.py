@@ -1,0 +1,139 @@
+"""Where a figure comes from: slices of the test set, references, and other protocols."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from xdeval.arrays import Flags
+from xdeval.benchmark.benchmark import Benchmark
+from xdeval.benchmark.ids import codes_of, is_youtube, source_of
+from xdeval.benchmark.loading import training_ids
+from xdeval.evaluation.figures import measure
+from xdeval.evaluation.resampling import RESAMPLES, Resampling
+from xdeval.evaluation.results import Figures, Setting
+from xdeval.evaluation.systems import System
+from xdeval.scores.options import Keywords, Options
+from xdeval.scores.timeline import Timeline
+
+FALSE_ALARM_THRESHOLD = 0.5
+
+VIDEOS = "Videos"
+CLASS = "Class: the videos that carry it"
+CLASS_WITH_NORMAL = "Class: the videos that carry it, and all normal videos"
+REFERENCE = "References"
+PROTOCOL = "Protocols"
+VIDEO_MEAN = "each video's mean score"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice(Figures):
+    group: str
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Breakdown(Setting):
+    slices: tuple[Slice, ...]
+    classification_ap: float
+    """The AP left when every frame gets its video's mean score."""
+    localisation_ap: float
+    """What the scores' course within videos adds to that."""
+    false_alarm_rate: float | None
+    """Percent of normal videos' frames at 0.5 or more. None unless scores lie in [0, 1]."""
+
+    def slice(self, group: str, name: str) -> Slice | None:
+        return next((s for s in self.slices if (s.group, s.name) == (group, name)), None)
+
+
+def breakdown(
+    scores: Any,
+    *,
+    resamples: int = RESAMPLES,
+    resample_by: str = "source",
+    seed: int = 0,
+    **options: Unpack[Keywords],
+) -> Breakdown:
+    """The metrics by class, origin and protocol. Arguments are as for `evaluate`."""
+    system = System.load(scores, Options(**options))
+    return break_down(system, Resampling(system.benchmark, resamples, resample_by, seed))
+
+
+def break_down(system: System, resampling: Resampling) -> Breakdown:
+    benchmark, runs = system.benchmark, [run.timeline for run in system.runs]
+
+    def row(group: str, name: str, timelines: list[Timeline], videos: Flags | None = None) -> Slice:
+        return Slice(group=group, name=name, **vars(measure(timelines, resampling, videos).figures))
+
+    has_positives = np.isin(np.arange(len(benchmark.ids)), benchmark.intervals[:, 0])
+    slices = [
+        row(group, name, runs, videos)
+        for group, name, videos in video_slices(benchmark)
+        if (videos & has_positives).any()
+    ]
+    video_mean = row(
+        REFERENCE, VIDEO_MEAN, [_per_video(benchmark, run.video_means) for run in runs]
+    )
+    slices += [
+        video_mean,
+        row(REFERENCE, "perfect video labels", [_per_video(benchmark, benchmark.violent)]),
+        row(REFERENCE, "a constant", [_per_video(benchmark, np.zeros(len(benchmark.ids)))]),
+    ]
+    for protocol in benchmark.dataset.protocols:
+        if protocol == benchmark.protocol.name:
+            slices.append(replace(slices[0], group=PROTOCOL, name=protocol))
+        elif not benchmark.lengths_from_scores:
+            slices.append(
+                row(PROTOCOL, protocol, [r.timeline for r in system.under(protocol).runs])
+            )
+    return Breakdown(
+        **vars(system.setting),
+        slices=tuple(slices),
+        classification_ap=video_mean.ap,
+        localisation_ap=slices[0].ap - video_mean.ap,
+        false_alarm_rate=_false_alarm_rate(runs),
+    )
+
+
+def video_slices(benchmark: Benchmark) -> Iterator[tuple[str, str, Flags]]:
+    ids, violent = benchmark.ids, benchmark.violent
+    yield VIDEOS, "all", np.ones(len(ids), bool)
+    yield VIDEOS, "violent only", violent
+    if all(map(codes_of, ids)):
+        youtube = np.array([is_youtube(video) for video in ids])
+        yield VIDEOS, "film", ~youtube
+        yield VIDEOS, "YouTube", youtube
+    if benchmark.origin == "pinned":
+        trained_on = set(map(source_of, training_ids(benchmark.dataset)))
+        if (seen := np.array([source_of(video) in trained_on for video in ids])).any():
+            yield VIDEOS, "source seen in training", seen
+            yield VIDEOS, "source unseen in training", ~seen
+    classes = class_slices(benchmark)
+    for name, videos in classes.items():
+        yield CLASS, name, videos
+    for name, videos in classes.items():
+        yield CLASS_WITH_NORMAL, name, videos | ~violent
+
+
+def class_slices(benchmark: Benchmark) -> dict[str, Flags]:
+    carried = [video.classes for video in benchmark.videos]
+    names = benchmark.dataset.class_names
+    return {
+        f"{code} {names.get(code, '')}".strip(): np.array([code in codes for codes in carried])
+        for code in sorted(set().union(*carried))
+    }
+
+
+def _per_video(benchmark: Benchmark, scores: Any) -> Timeline:
+    return Timeline(benchmark, np.asarray(scores, float), benchmark.first_frames)
+
+
+def _false_alarm_rate(runs: list[Timeline]) -> float | None:
+    if runs[0].benchmark.violent.all() or not all(run.is_probability for run in runs):
+        return None
+    shares = []
+    for run in runs:
+        frames = run.frames * ~run.benchmark.violent[run.video_of]
+        shares.append(frames[run.scores >= FALSE_ALARM_THRESHOLD].sum() / frames.sum())
+    return float(100 * np.mean(shares))

@@ -1,0 +1,94 @@
+"""Compare systems on the same resamples."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+from xdeval.evaluation.evaluate import as_evaluation
+from xdeval.evaluation.figures import Measurement, measure
+from xdeval.evaluation.resampling import RESAMPLES, Resampling
+from xdeval.evaluation.results import Comparison, Difference, Evaluation, Gap
+from xdeval.evaluation.systems import Sources, System, load_systems
+from xdeval.metrics.bootstrap import holm, interval, p_value
+from xdeval.metrics.curves import METRICS, Metric
+from xdeval.scores.options import Keywords, Options
+
+SIGNIFICANCE = 0.05
+
+
+def compare(
+    systems: Sources,
+    *,
+    resamples: int = RESAMPLES,
+    resample_by: str = "source",
+    seed: int = 0,
+    **options: Unpack[Keywords],
+) -> Comparison:
+    """Each system minus the first, with a paired interval and a Holm-corrected p-value.
+
+    `systems` is a list, or a mapping by name, of anything that `evaluate` takes.
+    """
+    loaded = load_systems(systems, Options(**options))
+    return compare_systems(loaded, Resampling(loaded[0].benchmark, resamples, resample_by, seed))
+
+
+def compare_systems(systems: Sequence[System], resampling: Resampling) -> Comparison:
+    measured = [measure([run.timeline for run in system.runs], resampling) for system in systems]
+    results = tuple(
+        as_evaluation(system, measurement.figures, resampling)
+        for system, measurement in zip(systems, measured, strict=True)
+    )
+    gaps = {metric: _gaps(measured, metric) for metric in METRICS}
+    differences = []
+    for index, result in enumerate(results[1:]):
+        own = {metric: found[index] for metric, found in gaps.items() if found}
+        differences.append(
+            Difference(
+                name=result.name,
+                baseline=results[0].name,
+                ap_difference=own["ap"].difference,
+                interval=own["ap"].interval,
+                p_value=own["ap"].p_value,
+                step_ap=own["step_ap"],
+                roc_auc=own.get("roc_auc"),
+                verdict=_verdict(own, result.headline),
+            )
+        )
+    return Comparison(results, tuple(differences), _unlike(results))
+
+
+def _gaps(measured: Sequence[Measurement], metric: Metric) -> list[Gap]:
+    baseline, *others = measured
+    if (first := baseline.figures.value(metric)) is None:
+        return []
+    differences = [(other.figures.value(metric) or 0) - first for other in others]
+    if metric not in baseline.draws:
+        return [Gap(difference, None, None) for difference in differences]
+    paired = [other.draws[metric] - baseline.draws[metric] for other in others]
+    p_values = holm([p_value(draws) for draws in paired])
+    return list(map(Gap, differences, map(interval, paired), p_values))
+
+
+def _verdict(gaps: dict[Metric, Gap], headline: Metric) -> str:
+    gap, step = gaps.get(headline), gaps["step_ap"]
+    if gap is None or gap.p_value is None or step.p_value is None:
+        return "untested"
+    if gap.p_value >= SIGNIFICANCE:
+        return "not significant"
+    holds_in_step_ap = step.p_value < SIGNIFICANCE and step.difference * gap.difference > 0
+    # Without ties the two p-values can still fall on either side of the line, by rounding.
+    ties_matter = abs(gap.difference - step.difference) > 0.02 * abs(gap.difference)
+    if headline == "ap" and ties_matter and not holds_in_step_ap:
+        return "ties only"
+    return "better" if gap.difference > 0 else "worse"
+
+
+def _unlike(results: Sequence[Evaluation]) -> tuple[str, ...]:
+    notes = []
+    if len({result.mode for result in results} - {None}) > 1:
+        notes.append("Online and offline results are mixed: an offline system sees the future.")
+    inputs = {frozenset(r.modality.lower().split("+")) for r in results if r.modality}
+    if len(inputs) > 1:
+        notes.append("Modalities are mixed: a gap may come from the input, not the method.")
+    if len({result.selected_on_test for result in results}) > 1:
+        notes.append("Some checkpoints were chosen on the test set, which flatters them.")
+    return tuple(notes)

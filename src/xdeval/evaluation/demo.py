@@ -1,0 +1,67 @@
+"""A small synthetic benchmark, and three made-up detectors' scores in three layouts."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from xdeval.arrays import Array, Floats
+from xdeval.benchmark.catalog import SNIPPET_FRAMES, XD_CLASSES
+from xdeval.files import write_text
+from xdeval.scores.score_set import ScoreSet, SystemInfo, save_scores
+
+_SOURCES = 60
+
+
+@dataclass(frozen=True)
+class Demo:
+    annotations: Path
+    systems: dict[str, Path]
+
+
+def write_demo(folder: Path) -> Demo:
+    random = np.random.default_rng(0)
+    rows = ["video,frames,class,start_frame,end_frame"]
+    truth: dict[str, Floats] = {}
+    for source in range(_SOURCES):
+        origin = f"v=synthetic{source:02}" if source % 3 == 0 else f"Synthetic.Film.{source:02}"
+        for clip in range(1, 3):
+            code = list(XD_CLASSES)[source % 6] if random.random() < 0.6 else ""
+            video = f"{origin}__#{clip}_label_" + (f"{code}-0-0" if code else "A")
+            labels = np.zeros(random.integers(60, 200) * SNIPPET_FRAMES)
+            start, length = (len(labels) * random.uniform([0, 0.15], 0.5)).astype(int)
+            labels[start : start + length] = bool(code)
+            event = f"{code},{start},{start + length}" if code else ",,"
+            rows.append(f"{video},{len(labels) + 1},{event}")
+            truth[video] = labels.reshape(-1, SNIPPET_FRAMES).mean(axis=1)
+
+    def detector(skill: float) -> dict[str, Array]:
+        scores = {}
+        for video, labels in truth.items():
+            drift = np.convolve(random.normal(size=len(labels) + 8), np.ones(9) / 3, "valid")
+            logits = skill * labels + drift + random.normal(-2, 0.7)
+            scores[video] = (1 / (1 + np.exp(-logits))).astype(np.float32)
+        return scores
+
+    demo = Demo(
+        folder / "labels.csv",
+        {
+            "baseline": folder / "baseline.npz",
+            "improved": folder / "improved.csv",
+            "coarse": folder / "coarse.json",
+        },
+    )
+    baseline = detector(2.0)
+    write_text(demo.annotations, "\n".join(rows) + "\n")
+    save_scores(ScoreSet(baseline, info=SystemInfo(synthetic=True)), demo.systems["baseline"])
+    table = [
+        f"{video},{snippet},{score:.6f}\n"
+        for video, scores in detector(2.8).items()
+        for snippet, score in enumerate(scores)
+    ]
+    write_text(demo.systems["improved"], "video,snippet,score\n" + "".join(table))
+    # Yes-or-no scores: their ties inflate AP, which the comparison then points out.
+    coarse = {video: (scores > 0.5).astype(int).tolist() for video, scores in baseline.items()}
+    write_text(demo.systems["coarse"], json.dumps(coarse))
+    return demo

@@ -1,0 +1,87 @@
+"""What an operator would see at one threshold: events caught, their delay, and false alarms."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from xdeval.errors import InputError
+from xdeval.evaluation.results import Setting
+from xdeval.evaluation.systems import System
+from xdeval.metrics.events import delays, reduce_runs, runs, threshold_for_budget
+from xdeval.scores.options import Keywords, Options
+from xdeval.scores.timeline import Timeline
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventResult(Setting):
+    threshold: float
+    budget: float | None
+    """The false alarms per hour that the threshold was chosen for."""
+    events: int
+    detected: int
+    event_recall: float
+    median_delay_seconds: float | None
+    false_alarms: int
+    normal_hours: float
+    false_alarms_per_hour: float
+    normal_time_flagged: float
+    """Percent of normal frames under an alarm. A few endless alarms would show here."""
+
+
+def evaluate_events(
+    scores: Any,
+    *,
+    threshold: float | None = None,
+    budget: float | None = None,
+    **options: Unpack[Keywords],
+) -> EventResult:
+    """Events at a threshold (0.5 by default), or at a budget of false alarms per hour."""
+    return system_events(System.load(scores, Options(**options)), threshold, budget)
+
+
+def system_events(system: System, threshold: float | None, budget: float | None) -> EventResult:
+    if len(system.runs) > 1:
+        raise InputError(f"{system.name} has several runs, and a threshold is for one; give one")
+    timeline, benchmark = system.runs[0].timeline, system.benchmark
+    normal_frames = timeline.frames - timeline.positives
+    if not (hours := float(normal_frames.sum() / benchmark.fps / 3600)):
+        raise InputError(f"{system.name} has no normal frames to raise false alarms in; add some")
+    threshold = _choose_threshold(timeline, threshold, budget, hours)
+    flagged = timeline.scores.astype(float) >= threshold
+    first, stop = runs(flagged, timeline.starts_video)
+    alarms = np.column_stack([timeline.edges[first], timeline.edges[stop]])
+    waits = delays(alarms, benchmark.pooled_intervals)
+    caught = waits[~np.isnan(waits)]
+    false_alarms = int((reduce_runs(np.add, timeline.positives, first, stop) == 0).sum())
+    return EventResult(
+        **vars(system.setting),
+        threshold=threshold,
+        budget=budget,
+        events=len(waits),
+        detected=len(caught),
+        event_recall=100 * len(caught) / len(waits),
+        median_delay_seconds=float(np.median(caught) / benchmark.fps) if len(caught) else None,
+        false_alarms=false_alarms,
+        normal_hours=hours,
+        false_alarms_per_hour=false_alarms / hours,
+        normal_time_flagged=float(100 * normal_frames[flagged].sum() / normal_frames.sum()),
+    )
+
+
+def _choose_threshold(
+    timeline: Timeline, threshold: float | None, budget: float | None, hours: float
+) -> float:
+    if threshold is not None and budget is not None:
+        raise InputError("--threshold and --budget both set the threshold; keep one")
+    if budget is not None:
+        if not 0 <= budget < math.inf:
+            raise InputError(f"--budget must be 0 or more false alarms per hour, not {budget}")
+        violent = timeline.positives > 0
+        return threshold_for_budget(timeline.scores, violent, timeline.starts_video, budget * hours)
+    if threshold is None and not timeline.is_probability:
+        raise InputError("the scores are not between 0 and 1; give --threshold or --budget")
+    if threshold is not None and not math.isfinite(threshold):
+        raise InputError(f"--threshold must be finite, not {threshold}")
+    return 0.5 if threshold is None else threshold

@@ -1,0 +1,47 @@
+"""The bootstrap's inner loop, compiled. Import it only to resample: Numba is slow to load."""
+
+import numba
+
+from xdeval.arrays import Flags, Floats, Integers
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def sweep(
+    groups: Integers,
+    positives: Floats,
+    negatives: Floats,
+    ends_tie: Flags,
+    weights: Floats,
+    state: Floats,
+) -> None:
+    """Walk down the ranking once, for many resamples side by side, so each step is vector work.
+
+    weights: (groups, resamples). state: (7, resamples) zeros, filled as the names below say.
+    """
+    hits, alarms, tied_hits, tied_alarms = state[0], state[1], state[2], state[3]
+    precision_after, precision_before, outranked = state[4], state[5], state[6]
+    resamples = weights.shape[1]
+    in_tie = False
+    for item in range(len(groups)):
+        weight, positive, negative = weights[groups[item]], positives[item], negatives[item]
+        if not in_tie and ends_tie[item] and positive == 0:
+            for r in range(resamples):
+                alarms[r] += negative * weight[r]
+            continue
+        for r in range(resamples):
+            tied_hits[r] += positive * weight[r]
+            tied_alarms[r] += negative * weight[r]
+        in_tie = not ends_tie[item]
+        if in_tie:
+            continue
+        for r in range(resamples):
+            gain, before = tied_hits[r], hits[r] + alarms[r]
+            after = before + gain + tied_alarms[r]
+            precision_before[r] += gain * (1 - alarms[r] / max(before, 1.0))
+            precision_after[r] += gain * (hits[r] + gain) / max(after, 1.0)
+            outranked[r] += gain * (alarms[r] + tied_alarms[r] / 2)
+        for r in range(resamples):
+            hits[r] += tied_hits[r]
+            alarms[r] += tied_alarms[r]
+            tied_hits[r] = 0
+            tied_alarms[r] = 0
