@@ -163,7 +163,7 @@ class Table:
             raise InputError("has no rows below its header; check the code that wrote it")
         return {place: rows[f"f{place}"] for place in kinds}, [text.strip() for text in texts]
 
-    def _load(self, lines: Iterable[str], kinds: dict[int, str], parsers: dict[int, Any]) -> Array:
+    def _load(self, lines: Iterable[str], kinds: dict[int, str], parsers: dict[Any, Any]) -> Array:
         # Every column gets a field, so that a row with a stray delimiter is an error.
         fields = [(f"f{place}", kinds.get(place, "U1")) for place in range(len(self.names))]
         with warnings.catch_warnings():

@@ -114,7 +114,8 @@ def _fill_from_cells(video: VideoLabels, cells: list[str]) -> None:
 
 
 def _pairs(cells: list[str]) -> Iterator[tuple[str, int, int]]:
-    kind, pending = "", []
+    kind = ""
+    pending: list[int] = []
     for cell in cells:
         if _STARTS_A_NUMBER(cell) or pending:
             pending.append(parse_count(cell))

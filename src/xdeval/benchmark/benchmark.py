@@ -105,7 +105,8 @@ class Benchmark:
     @cached_property
     def pooled_intervals(self) -> Integers:
         """Rows of (start, end) in frames numbered through all videos."""
-        return self.intervals[:, 1:] + self.first_frames[self.intervals[:, :1]]
+        offsets: Integers = self.first_frames[self.intervals[:, :1]]
+        return self.intervals[:, 1:] + offsets
 
     @cached_property
     def digest(self) -> str:

@@ -18,3 +18,6 @@ def main() -> None:
     except XdevalError as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2)
+    except MemoryError:
+        typer.echo("error: out of memory; free some, or use a smaller input", err=True)
+        sys.exit(2)

@@ -20,8 +20,8 @@ from xdeval.scores.timeline import Timeline
 FALSE_ALARM_THRESHOLD = 0.5
 
 VIDEOS = "Videos"
-CLASS = "Class: the videos that carry it"
-CLASS_WITH_NORMAL = "Class: the videos that carry it, and all normal videos"
+CLASS = "Class videos alone"
+CLASS_WITH_NORMAL = "Class and normal videos"
 REFERENCE = "References"
 PROTOCOL = "Protocols"
 VIDEO_MEAN = "each video's mean score"
@@ -107,8 +107,8 @@ def video_slices(benchmark: Benchmark) -> Iterator[tuple[str, str, Flags]]:
     if benchmark.origin == "pinned":
         trained_on = set(map(source_of, training_ids(benchmark.dataset)))
         if (seen := np.array([source_of(video) in trained_on for video in ids])).any():
-            yield VIDEOS, "source seen in training", seen
-            yield VIDEOS, "source unseen in training", ~seen
+            yield VIDEOS, "seen sources", seen
+            yield VIDEOS, "unseen sources", ~seen
     classes = class_slices(benchmark)
     for name, videos in classes.items():
         yield CLASS, name, videos

@@ -1,6 +1,7 @@
 """A small synthetic benchmark, and three made-up detectors' scores in three layouts."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from xdeval.arrays import Array, Floats
 from xdeval.benchmark.catalog import SNIPPET_FRAMES, XD_CLASSES
+from xdeval.errors import OutputError
 from xdeval.files import write_text
 from xdeval.scores.score_set import ScoreSet, SystemInfo, save_scores
 
@@ -52,6 +54,7 @@ def write_demo(folder: Path) -> Demo:
             "coarse": folder / "coarse.json",
         },
     )
+    _require_ours(folder, [demo.annotations, *demo.systems.values(), folder / "report.html"])
     baseline = detector(2.0)
     write_text(demo.annotations, "\n".join(rows) + "\n")
     save_scores(ScoreSet(baseline, info=SystemInfo(synthetic=True)), demo.systems["baseline"])
@@ -62,6 +65,14 @@ def write_demo(folder: Path) -> Demo:
     ]
     write_text(demo.systems["improved"], "video,snippet,score\n" + "".join(table))
     # Yes-or-no scores: their ties inflate AP, which the comparison then points out.
-    coarse = {video: (scores > 0.5).astype(int).tolist() for video, scores in baseline.items()}
+    coarse = {video: (scores > 0.2).astype(int).tolist() for video, scores in baseline.items()}
     write_text(demo.systems["coarse"], json.dumps(coarse))
     return demo
+
+
+def _require_ours(folder: Path, paths: list[Path]) -> None:
+    """The demo's file names are common ones, so it replaces only those of an earlier demo."""
+    notice = folder / "SYNTHETIC.txt"
+    if not os.path.exists(notice) and (taken := next(filter(os.path.exists, paths), None)):
+        raise OutputError(f"{taken} exists and is not the demo's; choose another --out")
+    write_text(notice, "`xdeval demo` made up the files here, and replaces them when it runs.\n")

@@ -1,0 +1,1 @@
+"""Text, tables, plots and the HTML report. Nothing here computes a metric."""

@@ -152,6 +152,7 @@ def _align_flat(flat: Array, benchmark: Benchmark, options: Options) -> Aligned:
 
 
 def _align_keyed(saved: SavedScores, labels: Benchmark | Annotations, options: Options) -> Aligned:
+    fps: float | None
     if isinstance(labels, Benchmark):
         lengths = dict(zip(labels.ids, labels.frame_counts.tolist(), strict=True))
         ids, fps = list(labels.ids), options.fps or labels.fps

@@ -71,6 +71,20 @@ def require_same_videos(found: Collection[str], ids: Sequence[str], *, partial: 
     raise InputError("\n".join(lines))
 
 
+def find_video(part: str, ids: Sequence[str]) -> int:
+    """The index of the video with this id, or of the only one whose id contains it."""
+    wanted, keys = join_key(video_name(part)), [join_key(video) for video in ids]
+    found = (
+        [keys.index(wanted)] if wanted in keys else [i for i, k in enumerate(keys) if wanted in k]
+    )
+    if len(found) > 1:
+        raise InputError(f"{part} fits {listing(ids[at] for at in found)}; give more of the id")
+    if not found:
+        hint = _with_near_match(part, dict(zip(keys, ids, strict=True)))
+        raise InputError(f"no test video is called {hint}; check the id")
+    return found[0]
+
+
 def _with_near_match(name: str, candidates: Mapping[str, str]) -> str:
     near = difflib.get_close_matches(join_key(name), list(candidates)[:5000], n=1, cutoff=0.8)
     return f"{name} (is it {candidates[near[0]]}?)" if near else name
@@ -90,10 +104,13 @@ def _readings(stems: list[str]) -> Iterator[list[tuple[str, str]]]:
 
 def _without_affixes(stems: list[str]) -> Iterator[list[str]]:
     """The stems as they are, then without up to three last words, or one first, that all share."""
-    head = os.path.commonprefix(stems)
-    tail = os.path.commonprefix([stem[::-1] for stem in stems])
+    head, tail = map(_common_start, (stems, [stem[::-1] for stem in stems]))
     ends = [0, *[word.end() for word in re.finditer(r"[^\W_]+[\W_]+", tail)][:3]]
     starts = [0, *[word.end() for word in re.finditer(r"[^\W_]+[\W_]+", head)][:1]]
     for start in starts:
         for end in ends:
             yield [video_name(stem[start : len(stem) - end]) for stem in stems]
+
+
+def _common_start(texts: list[str]) -> str:
+    return os.path.commonprefix(texts)  # noqa: RUF071 (these are names, not paths)

@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xdeval.cli.options import option
+
+
+def fetch(
+    to: Annotated[Path | None, option("Write a folder to use as XDEVAL_MIRROR.", "DIR")] = None,
+    everything: Annotated[
+        bool, option("Also the public score sets and released checkpoints.", None, "--all")
+    ] = False,
+) -> None:
+    """Download the pinned labels into the cache, or into a mirror folder.
+
+    Example: xdeval data fetch --to /data/xdeval-mirror
+    """
+    from xdeval import assets
+    from xdeval.benchmark.catalog import DATASETS
+    from xdeval.evaluation.reproduce import PUBLIC_SCORES
+
+    wanted = [asset for dataset in DATASETS.values() for asset in dataset.assets]
+    if everything:
+        wanted += [scores.asset for scores in PUBLIC_SCORES]
+    for asset in wanted:
+        if to:
+            assets.copy_to_mirror(asset, to)
+        typer.echo(to / asset.location if to else assets.fetch(asset))
+    if to:
+        typer.echo(f"Where there is no network, set XDEVAL_MIRROR to a copy of {to}", err=True)

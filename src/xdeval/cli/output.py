@@ -1,0 +1,79 @@
+"""Print a result, or write it to a file, in the form that was asked for."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from xdeval.cli.options import Json, option
+from xdeval.errors import InputError
+from xdeval.files import write_text
+
+if TYPE_CHECKING:
+    from xdeval.report.table import Table
+
+_FORMAT_OF_SUFFIX = {".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json"}
+
+
+@dataclass(frozen=True)
+class Output:
+    as_json: Json = False
+    format: Annotated[str | None, option("terminal, markdown, csv or latex.", "NAME")] = None
+    out: Annotated[
+        Path | None, option("Write to a .md, .csv, .tex or .json file instead.", "FILE")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.as_json and self.format:
+            raise InputError("--json and --format both set the form of the output; keep one")
+
+    @property
+    def form(self) -> str:
+        by_suffix = _FORMAT_OF_SUFFIX.get(self.out.suffix.lower()) if self.out else None
+        return "json" if self.as_json else self.format or by_suffix or "terminal"
+
+    def show(self, record: dict[str, Any], table: "Table", *, preface: str = "") -> None:
+        """`preface` goes before the table, on the terminal only."""
+        from xdeval.report.table import render
+
+        if self.form == "json":
+            self.write(json_text(record))
+        elif self.form != "terminal":
+            self.write(render(table, self.form))
+        else:
+            self.write(preface + terminal_text(table, on_screen=self.out is None))
+
+    def write(self, text: str) -> None:
+        if self.out is None:
+            typer.echo(text, nl=False)
+        else:
+            write_text(self.out, text)
+            announce(self.out)
+
+
+def terminal_text(table: "Table", *, on_screen: bool = True) -> str:
+    from xdeval.report.table import to_terminal
+
+    if on_screen and sys.stdout.isatty():
+        return to_terminal(table, width=shutil.get_terminal_size().columns, styled=True)
+    return to_terminal(table)
+
+
+def json_text(record: dict[str, Any]) -> str:
+    return json.dumps(record, indent=2, allow_nan=False) + "\n"
+
+
+def announce(path: Path, detail: str = "") -> None:
+    typer.echo(f"Wrote {path}{detail}", err=True)
+
+
+def protect_inputs(out: Path | None, inputs: Iterable[str | Path | None]) -> None:
+    for path in inputs:
+        if out and path and os.path.exists(out) and os.path.exists(path) and out.samefile(path):
+            raise InputError(f"{out} is also an input, and would be lost; choose another path")

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+from xdeval.cli import systems
+from xdeval.cli.options import Describing, Intervals, Published, Reading, SystemArguments, option
+from xdeval.cli.output import announce
+from xdeval.files import write_text
+
+
+def report(
+    arguments: SystemArguments,
+    reading: Reading,
+    describing: Describing,
+    intervals: Intervals,
+    out: Annotated[Path, option("The page to write.", "FILE")] = Path("report.html"),
+    published: Published = False,
+) -> None:
+    """Write one HTML page with the verdict, curves, breakdowns and every video.
+
+    Example: xdeval report base.npy ours.npz --out report.html
+    """
+    from xdeval.report.html import report_page
+
+    loaded = systems.load(arguments, reading, describing, out)
+    write_text(out, report_page(loaded, intervals.over(loaded[0].benchmark), published=published))
+    announce(out)

@@ -1,0 +1,60 @@
+"""Turn SYSTEMS arguments into loaded systems."""
+
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xdeval.cli.options import Describing, Reading
+from xdeval.cli.output import protect_inputs
+from xdeval.errors import InputError, choose, first_repeat
+
+if TYPE_CHECKING:
+    from xdeval.evaluation.systems import System
+
+
+def load(
+    arguments: Sequence[str], reading: Reading, describing: Describing, out: Path | None = None
+) -> list["System"]:
+    from xdeval.evaluation.systems import Seeds, default_names, load_systems
+    from xdeval.scores.options import Options
+
+    given = [_parse(argument) for argument in arguments]
+    inputs = [path for _, paths in given for path in paths]
+    protect_inputs(out, [*inputs, reading.annotations, reading.list_file])
+    unnamed = iter(default_names([paths[0] for name, paths in given if not name]))
+    names = [name or next(unnamed) for name, _ in given]
+    if repeated := first_repeat(names):
+        raise InputError(f"two systems are called {repeated}; for seeds, write NAME=A,B,C")
+    sources = {
+        name: Seeds(*paths) if len(paths) > 1 else paths[0]
+        for name, (_, paths) in zip(names, given, strict=True)
+    }
+    systems = {system.name: system for system in load_systems(sources, Options(**reading.keywords))}
+    for trait, settings in vars(describing).items():
+        for setting in settings or ():
+            only, _, value = setting.rpartition("=")
+            for system in [choose("system", only, systems)] if only else list(systems.values()):
+                systems[system.name] = system.described(**{trait: value})
+    return list(systems.values())
+
+
+def _parse(argument: str) -> tuple[str, list[str]]:
+    """Names and paths may both hold `=`, so the split is where the rest names files."""
+    if os.path.exists(argument) or "=" not in argument:
+        return "", [argument]
+    splits = [(argument[:at], argument[at + 1 :]) for at, c in enumerate(argument) if c == "="]
+    for name, rest in splits:
+        paths = _expand(rest)
+        if all(map(os.path.exists, paths)):
+            return name, paths
+    return splits[0][0], _expand(splits[0][1])
+
+
+def _expand(text: str) -> list[str]:
+    text = os.path.expanduser(text)
+    if os.path.exists(text):
+        return [text]
+    parts = [os.path.expanduser(part) for part in text.split(",")]
+    return [path for part in parts for path in sorted(glob.glob(part)) or [part]]

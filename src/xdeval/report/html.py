@@ -1,0 +1,100 @@
+"""One self-contained HTML page about one or more systems."""
+
+import base64
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from xdeval.evaluation.breakdown import CLASS, break_down, class_slices
+from xdeval.evaluation.compare import compare_systems
+from xdeval.evaluation.mistakes import Mistakes, find_mistakes
+from xdeval.evaluation.resampling import Resampling
+from xdeval.evaluation.systems import System
+from xdeval.metrics.curves import METRIC_TITLES
+from xdeval.report import plots, wording
+from xdeval.report.tables import breakdown_table, comparison_table
+from xdeval.scores.timeline import Timeline
+
+_MOST_POINTS = 400  # In one video's timeline.
+
+
+def render_template(name: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("xdeval.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(name).render(wording=wording, **values)
+
+
+def report_page(
+    systems: Sequence[System], resampling: Resampling, *, published: bool = False
+) -> str:
+    comparison = compare_systems(systems, resampling)
+    first = comparison.systems[0]
+    breakdowns = [break_down(system, resampling) for system in systems]
+    timelines = [system.runs[0].timeline for system in systems]
+    mistakes = [find_mistakes(timeline) for timeline in timelines]
+    figures = {"Precision-recall curves": plots.precision_recall(systems)}
+    if any(part.group == CLASS for part in breakdowns[0].slices):
+        figures["AP by class, with 95% intervals"] = plots.class_bars(breakdowns)
+    return render_template(
+        "report.html",
+        comparison=comparison,
+        metric_title=METRIC_TITLES[first.headline],
+        results=comparison_table(comparison, published=published).visible(),
+        slices=breakdown_table(breakdowns, first.headline).visible(),
+        figures={title: _as_address(figure) for title, figure in figures.items()},
+        systems=list(zip(comparison.systems, cycle(plots.COLOURS), mistakes)),
+        ids=systems[0].benchmark.ids,
+        data=_video_list(timelines, mistakes),
+    )
+
+
+def _as_address(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(plots.to_bytes(figure, ".svg")).decode()
+
+
+def _video_list(timelines: Sequence[Timeline], mistakes: Sequence[Mistakes]) -> dict[str, Any]:
+    benchmark = timelines[0].benchmark
+    classes = class_slices(benchmark)
+    events: list[list[list[float]]] = [[] for _ in benchmark.ids]
+    for video, start, end in benchmark.intervals.tolist():
+        events[video].append([round(start / benchmark.fps, 2), round(end / benchmark.fps, 2)])
+    sketches = [_sketches(timeline) for timeline in timelines]
+    videos = [
+        {
+            "id": video,
+            "seconds": round(float(benchmark.scored_frames[at] / benchmark.fps), 2),
+            "classes": [name for name, carried in classes.items() if carried[at]],
+            "events": events[at],
+            "miss": [round(float(each.miss_cost[at]), 5) for each in mistakes],
+            "alarm": [round(float(each.alarm_cost[at]), 5) for each in mistakes],
+            "scores": [sketch[at] for sketch in sketches],
+        }
+        for at, video in enumerate(benchmark.ids)
+    ]
+    return {"videos": videos, "classes": list(classes), "colours": plots.COLOURS}
+
+
+def _sketches(timeline: Timeline) -> list[str]:
+    """Each video's scores as base64 bytes. A point shows the peak of the frames it stands for."""
+    scores = timeline.scores.astype(float)
+    low, high = (0, 1) if timeline.is_probability else (scores.min(), scores.max())
+    levels = np.rint(255 * (scores - low) / (high - low or 1)).astype(np.uint8)
+    sketches = []
+    for video, first in enumerate(timeline.first_items[:-1]):
+        edges = timeline.video(video)[1]
+        own = levels[first : first + len(edges) - 1]
+        points = min(-(-edges[-1] // 16), _MOST_POINTS)
+        bounds = np.arange(points + 1) * edges[-1] // points
+        peaks = np.maximum.reduceat(own, np.searchsorted(edges, bounds[:-1], "right") - 1)
+        peaks = np.maximum(peaks, own[np.searchsorted(edges, bounds[1:]) - 1])
+        sketches.append(base64.b64encode(peaks.tobytes()).decode())
+    return sketches
