@@ -64,7 +64,7 @@ class LargestTensor(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
         result = function(*arguments, **(options or {}))
         if isinstance(result, torch.Tensor):
-            self.size = max(self.size, result.numel())
+            self.size = max(self.size, result.untyped_storage().nbytes() // 4)
         return result
 
 

@@ -1,4 +1,4 @@
-"""CMA: Pu and Wu, "Audio-Guided Attention Network", ICCECE 2022."""
+"""CMA: "Audio-Guided Attention Network for Weakly Supervised Violence Detection", ICCECE 2022."""
 
 import torch
 from torch import Tensor, nn
@@ -26,25 +26,22 @@ class CMA(nn.Module):
     def forward(self, rgb: Tensor, audio: Tensor) -> Tensor:
         """(batch, snippets, 1024) and (batch, snippets, 128) to logits (batch, snippets)."""
         snippets, rgb = rgb.shape[1], stacked(rgb)
-        query = self.query(stacked(audio))[:, None]
-        key, value = (layer(rgb)[:, None, :snippets] for layer in (self.key, self.value))
-        positions = torch.arange(rgb.shape[1], device=rgb.device, dtype=torch.float32)
-        attended = [
-            functional.scaled_dot_product_attention(
-                queries, key, value, attn_mask=self._closeness(own[:, None] - positions[:snippets])
-            )
-            for queries, own in zip(
-                torch.split(query, QUERIES_AT_ONCE, dim=2),
-                torch.split(positions, QUERIES_AT_ONCE),
-                strict=True,
-            )
-        ]
-        hidden = self.feed_forward(self.mix(torch.cat(attended, dim=2)[:, 0]).add_(rgb)).float()
+        key, value = (layer(rgb)[:, :snippets] for layer in (self.key, self.value))
+        attended = self._attend(self.query(stacked(audio)), key, value)
+        hidden = self.feed_forward(self.mix(attended).add_(rgb)).float()
         with full_precision(hidden):
             logits: Tensor = self.head(windows(hidden, before=6, after=0))
         return logits[:, :snippets, 0]
 
-    def _closeness(self, distances: Tensor) -> Tensor:
-        exponent = (self.distance_weight * distances.square() + self.distance_bias).abs()
-        # exp is slow where it underflows, and exp(-50) is already lost beside an attention logit.
-        return (-exponent.clamp_max(50)).exp()
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Attention with a bonus for each distance in time."""
+        distances = torch.arange(1 - query.shape[1], key.shape[1], device=key.device).float()
+        bonuses = (-(self.distance_weight * distances**2 + self.distance_bias).abs()).exp()
+        # With the queries in reverse, each row of the matrix is a window on that one vector.
+        matrix = bonuses.to(query.dtype).unfold(0, key.shape[1], 1)
+        queries = torch.split(query.flip(1)[:, None], QUERIES_AT_ONCE, dim=2)
+        parts = [
+            functional.scaled_dot_product_attention(block, key[:, None], value[:, None], rows)
+            for block, rows in zip(queries, torch.split(matrix, QUERIES_AT_ONCE), strict=True)
+        ]
+        return torch.cat(parts, dim=2)[:, 0].flip(1)

@@ -1,4 +1,4 @@
-"""MACIL-SD's audio-visual network: Yu et al., ACM Multimedia 2022."""
+"""MACIL-SD's audio-visual network: Yu et al., arXiv:2207.05500."""
 
 from torch import Tensor, nn
 from torch.nn import functional

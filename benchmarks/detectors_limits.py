@@ -1,0 +1,52 @@
+"""The smallest and largest inputs: one streamed snippet, and the benchmark's longest video.
+
+    python benchmarks/detectors_limits.py
+
+The features are synthetic. Memory is the peak resident size of a whole process, on Linux.
+"""
+
+import re
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from detectors import in_new_process
+from detectors_data import CROPS, write_video
+
+from xdeval.detectors import RELEASES, load_detector
+from xdeval.harness import run_detector
+
+LONGEST = 16_224
+
+
+def streamed_milliseconds(crops):
+    from xdeval.detectors.live import LiveScorer
+
+    live, random, times = LiveScorer(load_detector("hlnet")), np.random.default_rng(0), []
+    for _ in range(2000):
+        rgb, audio = random.random((crops, 1024), np.float32), random.random(128, np.float32)
+        start = time.perf_counter()
+        live.push(rgb=rgb, audio=audio)
+        times.append(time.perf_counter() - start)
+    return 1000 * np.percentile(times, [50, 99])
+
+
+def cost(name, folder):
+    detector = load_detector(name)
+    start = time.perf_counter()
+    run_detector(detector, folder, benchmark=None, device="cpu")
+    # getrusage would count the parent's memory too.
+    kibibytes = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return f"{time.perf_counter() - start:.1f} s, {kibibytes * 1024 / 1e9:.2f} GB"
+
+
+if __name__ == "__main__":
+    for crops in (1, CROPS):
+        median, slow = in_new_process(streamed_milliseconds, crops)
+        print(f"One snippet of {crops} crops: median {median:.2f} ms, 99% under {slow:.2f} ms")
+    for snippets in (LONGEST // 4, LONGEST):
+        with tempfile.TemporaryDirectory() as scratch:
+            write_video(Path(scratch), "long", snippets, np.random.default_rng(0))
+            for name in RELEASES:
+                print(f"{name}, {snippets:,} snippets: {in_new_process(cost, name, scratch)}")

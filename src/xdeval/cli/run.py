@@ -1,0 +1,81 @@
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from xdeval.cli.model_options import DetectorName, Running, Videos
+from xdeval.cli.options import Intervals, Json, option
+from xdeval.cli.output import announce, json_text, protect_inputs
+from xdeval.cli.progress import progress_bar
+from xdeval.errors import InputError, OutputError, counted
+
+
+def run(
+    detector: DetectorName,
+    running: Running,
+    videos: Videos,
+    intervals: Intervals,
+    out: Annotated[Path | None, option("Save the scores in an .npz file.", "FILE")] = None,
+    precision: Annotated[
+        Literal["float32", "bfloat16"],
+        option("bfloat16 is faster where the hardware has it, and less exact.", "float32|bfloat16"),
+    ] = "float32",
+    as_json: Json = False,
+) -> None:
+    """Score the test videos with a detector, and evaluate the scores.
+
+    Example: xdeval run hlnet --features xd-features --mode online --out scores.npz
+    """
+    from xdeval.evaluation.evaluate import evaluate_system
+    from xdeval.evaluation.systems import System
+    from xdeval.features.lengths import part_with
+    from xdeval.harness.run import run_detector
+    from xdeval.report.terminal import evaluation_summary
+    from xdeval.scores import save_scores
+    from xdeval.scores.options import Options
+
+    # Whatever can be refused is refused before the long part.
+    _require_writable(out, detector, videos)
+    labels, settings = videos.labels, running.settings(videos)
+    if labels:
+        intervals.over(labels)
+    with redirect_stdout(sys.stderr):  # A detector's own prints would spoil --json.
+        loaded = running.load(detector)
+        with progress_bar("Scoring") as progress:
+            scores = run_detector(
+                loaded, running.features, precision=precision, progress=progress, **settings
+            )
+    if out:
+        save_scores(scores, out)
+        announce(out, f": {counted(len(scores.values), 'video')}")
+    if labels and part_with(labels, scores.values).violent.any():
+        options = Options(benchmark=labels, partial=running.partial)
+        window = f" over {counted(running.window, 'snippet')}" if running.window else ""
+        system = System.load(scores, options, loaded.name + window)
+        result = evaluate_system(system, intervals.over(system.benchmark))
+        typer.echo(json_text(result.to_dict()) if as_json else evaluation_summary(result), nl=False)
+        return
+    if not out:
+        raise InputError("none of these videos is violent, so AP is undefined; add --out FILE")
+    if labels:
+        typer.echo("None of these videos is violent, so there is no AP.", err=True)
+    if as_json:
+        typer.echo(json_text({"out": str(out), "videos": len(scores.values)}), nl=False)
+
+
+def _require_writable(out: Path | None, detector: str, videos: Videos) -> None:
+    if out is None:
+        if videos.split == "all":
+            raise InputError(
+                "--split all only scores the videos; add --out FILE to keep the scores"
+            )
+        return
+    if out.suffix.lower() != ".npz":
+        raise InputError(f"{out}: scores are saved as .npz; end the name with that")
+    protect_inputs(out, [detector, videos.annotations])
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if out.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise OutputError(f"{out}: cannot be written; choose another path")
