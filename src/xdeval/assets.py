@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,18 @@ class Asset:
     sha256: str
     members: tuple[str, ...] = ()
     """If the path is a folder, its files. The checksum is then of their joined content."""
+    url: str = ""
+    """The address of a file that is published beside the repository, as a release is."""
+    git_blob: str = ""
+    """Git's id of the file, which pins it where no SHA-256 is known."""
+
+    @property
+    def address(self) -> str:
+        return self.url or f"{PUBLIC_ADDRESS}/{quote(self.location)}"
+
+    @property
+    def checksum(self) -> str:
+        return f"git-blob:{self.git_blob}" if self.git_blob else f"sha256:{self.sha256}"
 
     @property
     def location(self) -> str:
@@ -59,14 +72,14 @@ def fetch(asset: Asset) -> Path:
         path = folder / asset.location
         state = "does not match its pinned SHA-256" if path.exists() else "is not in XDEVAL_MIRROR"
         raise DownloadError(
-            f"{path} {state}. Its public address is {PUBLIC_ADDRESS}/{asset.location}\n"
+            f"{path} {state}. Its public address is {asset.address}\n"
             "Refill the mirror with `xdeval data fetch --all --to DIR` on a machine with a "
             "network, or unset XDEVAL_MIRROR. For labels, --annotations FILE needs no download."
         )
     if asset.members:
         _download_folder(asset)
     else:
-        _download(asset.location, sha256=asset.sha256)
+        _download_file(asset)
     return cache_folder() / asset.location
 
 
@@ -76,6 +89,27 @@ def copy_to_mirror(asset: Asset, folder: PathLike) -> None:
         for location in asset.files:
             with atomic_write(Path(folder, location)) as file:
                 file.write((source / Path(location).relative_to(asset.location)).read_bytes())
+
+
+def checksum_of(files: Iterable[Path], *, like: str = "sha256:") -> str:
+    """ALGORITHM:DIGEST of the files' joined content, by the algorithm of another checksum."""
+    by_git = like.startswith("git-blob:")
+    digest = hashlib.sha1() if by_git else hashlib.sha256()
+    for path in files:
+        if by_git:
+            digest.update(b"blob %d\0" % path.stat().st_size)
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                digest.update(block)
+    return f"{'git-blob' if by_git else 'sha256'}:{digest.hexdigest()}"
+
+
+def _download_file(asset: Asset) -> None:
+    if asset.git_blob:  # Pooch cannot check this id, so it would keep a damaged copy.
+        (cache_folder() / asset.location).unlink(missing_ok=True)
+    _download(asset.location, sha256=asset.sha256 or None, url=asset.url)
+    if asset.git_blob and not _is_intact(asset, cache_folder()):
+        raise DownloadError(f"{asset.location} does not match its pinned checksum; try again")
 
 
 def _download_folder(asset: Asset) -> None:
@@ -94,12 +128,12 @@ def _download_folder(asset: Asset) -> None:
         )
 
 
-def _download(location: str, *, sha256: str | None) -> None:
+def _download(location: str, *, sha256: str | None, url: str = "") -> None:
     """Download into the cache. Pooch checks a private copy and then moves it into place."""
     import pooch
 
     base = os.environ.get("XDEVAL_MIRROR") or PUBLIC_ADDRESS
-    address = f"{base.rstrip('/')}/{quote(location)}"
+    address = url if url and base == PUBLIC_ADDRESS else f"{base.rstrip('/')}/{quote(location)}"
     target = cache_folder() / location
     pooch.get_logger().setLevel("WARNING")
     try:
@@ -134,15 +168,11 @@ def _mirror_folder() -> Path | None:
 
 
 def _is_intact(asset: Asset, folder: Path) -> bool:
-    digest = hashlib.sha256()
     try:
-        for location in asset.files:
-            with (folder / location).open("rb") as file:
-                while block := file.read(2**20):
-                    digest.update(block)
+        files = [folder / location for location in asset.files]
+        return checksum_of(files, like=asset.checksum) == asset.checksum
     except OSError:
         return False
-    return digest.hexdigest() == asset.sha256
 
 
 def _reason(error: Exception) -> str:
