@@ -7,17 +7,21 @@ import typer
 
 from xdeval.cli import (
     breakdown,
+    calibrate,
     compare,
     convert,
     data,
     demo,
+    detect,
     evaluate,
     events,
+    extract,
     labels,
     plot,
     report,
     reproduce,
     segments,
+    stream,
 )
 from xdeval.cli.options import with_option_groups
 from xdeval.version import __version__
@@ -51,6 +55,10 @@ app = _group(
         "convert": convert.convert,
         "labels": labels.labels,
         "reproduce": reproduce.reproduce,
+        "extract": extract.extract,
+        "detect": detect.detect,
+        "calibrate": calibrate.calibrate,
+        "stream": stream.stream,
     },
 )
 app.add_typer(

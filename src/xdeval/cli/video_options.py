@@ -1,0 +1,102 @@
+"""Options shared by the commands that read video."""
+
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from xdeval.cli.options import option
+from xdeval.errors import InputError
+
+if TYPE_CHECKING:
+    from xdeval.detectors import Mode
+    from xdeval.video import AlarmRule, VideoDetector
+
+VideoPaths = Annotated[
+    list[Path], typer.Argument(metavar="VIDEOS...", help="Video files, or folders of them.")
+]
+DetectorOption = Annotated[
+    str, option("A released detector, a run folder, a checkpoint or module:factory.", "NAME")
+]
+
+
+@dataclass(frozen=True)
+class Networks:
+    crops: Annotated[int | None, option("1 is five times faster than 5.", "1|5")] = None
+    precision: Annotated[
+        Literal["float32", "bfloat16"] | None,
+        option("bfloat16 is faster where the hardware has it, and less exact.", "float32|bfloat16"),
+    ] = None
+    device: Annotated[str | None, option("cpu or cuda; a GPU if there is one.", "NAME")] = None
+    weights: Annotated[
+        list[str] | None, option("A stream's weights on disk. May be repeated.", "STREAM=PATH")
+    ] = None
+
+    def __post_init__(self) -> None:
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        if not sys.stderr.isatty():
+            os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+    @property
+    def weight_paths(self) -> dict[str, str]:
+        pairs = [text.partition("=") for text in self.weights or ()]
+        paths = {stream: path for stream, _, path in pairs if path}
+        if len(paths) != len(pairs):
+            raise InputError("give --weights as STREAM=PATH, once a stream, as in rgb=rgb.pt")
+        return paths
+
+    def load(
+        self, detector: str, mode: "Mode | None", window: int | None = None
+    ) -> "VideoDetector":
+        from xdeval.video import VideoDetector
+
+        if ":" in detector:  # Like `python -m`, find a module in the working folder.
+            sys.path.insert(0, os.getcwd())
+        return VideoDetector(
+            detector,
+            mode=mode,
+            window=window,
+            crops=self.crops,
+            precision=self.precision,
+            device=self.device,
+            weights=self.weight_paths,
+        )
+
+
+@dataclass(frozen=True)
+class Scoring:
+    detector: DetectorOption = "hlnet"
+    mode: Annotated[
+        Literal["offline", "online"] | None,
+        option("online gives the scores of `xdeval stream`.", "offline|online"),
+    ] = None
+    window: Annotated[
+        int | None, option("Run online, over a trailing window of this length.", "SNIPPETS")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Alarms:
+    threshold: Annotated[float, option("An event starts at this score or more.", "SCORE")] = 0.5
+    off_threshold: Annotated[
+        float | None, option("It ends below this score, if not the threshold.", "SCORE")
+    ] = None
+    min_seconds: Annotated[float, option("Leave out shorter events.", "SECONDS")] = 0
+    merge_seconds: Annotated[float, option("Join events at most this far apart.", "SECONDS")] = 0
+
+    @property
+    def rule(self) -> "AlarmRule":
+        from xdeval.video import AlarmRule
+
+        return AlarmRule(**vars(self))
+
+
+def tell(label: str, messages: Iterable[str]) -> None:
+    from xdeval.report.table import printable
+
+    for message in messages:
+        typer.echo(f"{label}: {printable(message)}", err=True)

@@ -1,0 +1,114 @@
+"""One pass over an open container: its frames, with times in seconds from its start."""
+
+import errno
+import math
+import time
+from collections.abc import Iterator
+
+import av
+from av import AudioFrame, Packet, VideoFrame, VideoStream
+from av.container import InputContainer
+from av.format import Flags
+from av.stream import Disposition
+
+from xdeval.errors import InputError
+from xdeval.video.grid import FPS
+from xdeval.video.pictures import Display
+from xdeval.video.sound import Sound, frame_samples
+
+# A track's timestamps have started again if they fall this far, or in formats that allow it
+# (MPEG-TS, as FFmpeg treats it), if they rise this far.
+RESTART_BACK_SECONDS, RESTART_FORWARD_SECONDS = 1, 10
+# Containers state their length loosely.
+LENGTH_SLACK_SECONDS = 0.5
+
+
+class Clock:
+    """Makes one track's timestamps continuous."""
+
+    def __init__(self, origin: float, *, splice_jumps: bool) -> None:
+        self._origin, self._splice_jumps = origin, splice_jumps
+        self._last: float | None = None
+        self.end = 0.0
+
+    def place(self, stamp: float | None, duration: float) -> float:
+        seconds = self.end if stamp is None else stamp - self._origin
+        step = 0 if self._last is None else seconds - self._last
+        if step < -RESTART_BACK_SECONDS or (self._splice_jumps and step > RESTART_FORWARD_SECONDS):
+            self._origin += seconds - self.end
+            seconds = self.end
+        self._last, self.end = seconds, seconds + duration
+        return seconds
+
+
+class Decoder:
+    """A frame that cannot be decoded is counted and left out, as a player would."""
+
+    def __init__(self, container: InputContainer, *, live: bool = False, offset: float = 0) -> None:
+        self._container = container
+        self.video = _video_stream(container)
+        self.audio = container.streams.best("audio") if container.streams.audio else None
+        self.stated_seconds = container.duration / av.time_base if container.duration else None
+        self.display = Display()
+        self.pictures = self.bad_packets = 0
+        self._origin = (container.start_time or 0) / av.time_base
+        self._reached = self._origin
+        splice = not live and bool(container.format.flags & Flags.ts_discont.value)
+        self.picture_clock = Clock(self._origin - offset, splice_jumps=splice)
+        self._sound_clock = Clock(self._origin - offset, splice_jumps=splice)
+
+    @property
+    def ended_early(self) -> bool:
+        stated = (self.stated_seconds or 0) + min(self._origin, 0)
+        return self._reached < stated - LENGTH_SLACK_SECONDS
+
+    def read(
+        self, *, pictures: bool, sound: bool, timeout_seconds: float = math.inf
+    ) -> Iterator[tuple[VideoFrame, float] | Sound]:
+        """The timeout is for a source that goes on sending packets, but no pictures."""
+        if sound and self.audio is not None and self.audio.codec_context is None:
+            raise InputError("its sound is in a codec that cannot be decoded; convert it to AAC")
+        self.video.thread_type = "AUTO"
+        last_picture = time.monotonic()
+        for packet in self._container.demux():
+            if packet.pts is not None and packet.time_base:
+                end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                self._reached = max(self._reached, end)
+            if pictures and packet.stream is self.video:
+                yield from map(self._timed_picture, self._decode(packet))
+                last_picture = time.monotonic()
+            elif time.monotonic() - last_picture > timeout_seconds:
+                raise av.TimeoutError(errno.ETIMEDOUT, "no picture")
+            elif sound and packet.stream is self.audio:
+                yield from map(self._timed_sound, self._decode(packet))
+
+    def _decode(self, packet: Packet) -> list:
+        try:
+            frames = packet.decode()
+        except av.FFmpegError:
+            # A recording may well start between two key frames.
+            self.bad_packets += bool(self.pictures) or packet.stream is self.audio
+            return []
+        self.bad_packets += packet.is_corrupt or any(frame.is_corrupt for frame in frames)
+        return frames
+
+    def _timed_picture(self, frame: VideoFrame) -> tuple[VideoFrame, float]:
+        if not self.pictures:
+            self.display = Display.of(frame, float(self.video.sample_aspect_ratio or 1))
+        self.pictures += 1
+        duration = frame.duration * (frame.time_base or 0) or 1 / (self.video.guessed_rate or FPS)
+        return frame, self.picture_clock.place(frame.time, float(duration))
+
+    def _timed_sound(self, frame: AudioFrame) -> Sound:
+        seconds = self._sound_clock.place(frame.time, frame.samples / frame.sample_rate)
+        return Sound(frame_samples(frame), frame.sample_rate, seconds)
+
+
+def _video_stream(container: InputContainer) -> VideoStream:
+    # FFmpeg also offers cover art, and any text file, as video.
+    moving = [s for s in container.streams.video if Disposition.attached_pic not in s.disposition]
+    if not moving or container.format.name == "tty":
+        raise InputError("has no video track; give a video")
+    if moving[0].codec_context is None:
+        raise InputError("its video is in a codec that cannot be decoded; convert it to H.264")
+    return moving[0]

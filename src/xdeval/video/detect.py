@@ -1,0 +1,103 @@
+"""A detector with the networks that make its features: a video file in, events out."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xdeval.arrays import Array
+from xdeval.detectors import Detector, Mode, Precision, load_detector
+from xdeval.detectors.modules import ModuleScorer, choose_device
+from xdeval.detectors.networks.hlnet import HISTORY_SNIPPETS, HLNet
+from xdeval.errors import naming
+from xdeval.files import PathLike
+from xdeval.video.alarms import AlarmRule, Event
+from xdeval.video.extractor import Extractor
+from xdeval.video.plans import WeightPaths, plans_for_detector
+from xdeval.video.recording import Recording, open_file
+from xdeval.video.weights import WeightsError
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    video: Path
+    seconds: float
+    scores: Array
+    """One for each snippet of 2/3 s."""
+    warm_up: int
+    """How many of the first scores run high, and so raise no alarm."""
+    events: list[Event]
+    notes: list[str]
+    damaged: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"video": str(self.video), "scores": self.scores.tolist()}
+
+
+class VideoDetector:
+    """`crops` and `precision` are those of the detector's training features unless given."""
+
+    def __init__(
+        self,
+        detector: Detector | PathLike = "hlnet",
+        *,
+        mode: Mode | None = None,
+        window: int | None = None,
+        crops: int | None = None,
+        precision: Precision | None = None,
+        device: str | None = None,
+        weights: WeightPaths = None,
+    ) -> None:
+        self.detector, self.device = load_detector(detector), choose_device(device)
+        self.mode = self.detector.choose_mode(mode, window)
+        self.plans = plans_for_detector(
+            self.detector, crops=crops, precision=precision, weights=weights
+        )
+        # A detector takes a fraction of its features' time, and a plain function has no GPU path.
+        self._scorer = self.detector.scorer(mode, window=window, device="cpu")
+        pads_its_past = isinstance(self._scorer, ModuleScorer) and isinstance(
+            self._scorer.module, HLNet
+        )
+        self.warm_up = HISTORY_SNIPPETS if pads_its_past and self.mode == "online" else 0
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return Extractor(self.plans, self.device)
+
+    def detect(
+        self,
+        video: PathLike,
+        rule: AlarmRule | None = None,
+        *,
+        progress: Callable[[float], None] | None = None,
+    ) -> Detection:
+        """`progress` is told the share of the video that has been read."""
+        recording = Recording(Path(video))
+        with naming(video), open_file(recording.path):
+            pass  # A wrong path is refused before any weights are downloaded.
+        streams = self._joined(self.extractor.read(recording, progress))
+        with naming(video):
+            scores = self._scorer.mean(*streams)
+        notes = recording.notes
+        if len(scores) <= self.warm_up:
+            notes.append("ends before the online scores settle, so it can raise no alarm")
+        events = (rule or AlarmRule()).events(scores[self.warm_up :].tolist(), first=self.warm_up)
+        seconds = round(recording.seconds, 3)
+        return Detection(
+            recording.path, seconds, scores, self.warm_up, events, notes, recording.damaged
+        )
+
+    def _joined(self, batches: Iterable[dict[str, Array]]) -> list[Array]:
+        parts: dict[str, list[Array]] = {stream: [] for stream in self.detector.streams}
+        for batch in batches:
+            for stream, width in self.detector.streams.items():
+                if (found := batch[stream].shape[2]) != width:
+                    raise WeightsError(
+                        f"{self.detector.name} takes {stream} features {width} wide, and its "
+                        f"recipe gives {found}; train it again"
+                    )
+                parts[stream].append(batch[stream])
+        return [np.concatenate(parts.pop(stream), axis=1) for stream in self.detector.streams]

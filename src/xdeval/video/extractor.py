@@ -1,0 +1,67 @@
+"""Snippets in, rows of every stream out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+
+from xdeval.arrays import Array
+from xdeval.detectors.checkpoints import read_tensors
+from xdeval.detectors.modules import choose_device
+from xdeval.errors import InputError
+from xdeval.video.backbones import BACKBONES, Backbone
+from xdeval.video.hub import find_snapshot
+from xdeval.video.networks.layers import Weights
+from xdeval.video.plans import Plan
+from xdeval.video.recording import Recording
+from xdeval.video.snippets import Snippet
+from xdeval.video.weights import WeightsError, network_weights, require_checksum
+
+SNIPPETS_AT_ONCE = 8
+
+Rows = dict[str, Array]
+"""Each stream's (crops, snippets, width) features."""
+
+
+class Extractor:
+    def __init__(self, plans: Sequence[Plan], device: str | None = None) -> None:
+        device = choose_device(device)
+        self._backbones = {plan.stream: load_backbone(plan, device) for plan in plans}
+        sides = {backbone.side for backbone in self._backbones.values()}
+        self.sides, self.listens = sides - {0}, 0 in sides
+
+    def __call__(self, snippets: Sequence[Snippet]) -> Rows:
+        rows = {stream: backbone(snippets) for stream, backbone in self._backbones.items()}
+        for stream, values in rows.items():
+            if not np.isfinite(values).all():
+                raise WeightsError(f"the {stream} features are not finite; check the weights")
+        return rows
+
+    def read(
+        self, recording: Recording, progress: Callable[[float], None] | None = None
+    ) -> Iterator[Rows]:
+        """One decode for all the streams, a few snippets at a time."""
+        snippets = recording.snippets(self.sides, sound=self.listens, progress=progress)
+        while batch := list(islice(snippets, SNIPPETS_AT_ONCE)):
+            yield self(batch)
+
+
+@lru_cache(maxsize=8)  # A worker is handed one video at a time, and keeps its networks.
+def load_backbone(plan: Plan, device: str) -> Backbone:
+    recipe = plan.recipe
+    if recipe.network == "hf":
+        snapshot = find_snapshot(str(plan.weights or recipe.model), recipe.revision)
+        require_checksum(plan.stream, recipe, plan.weights or recipe.model, snapshot.files)
+        path = snapshot.folder
+    else:
+        path = network_weights(plan.stream, recipe, plan.weights)
+    try:
+        if recipe.network == "hf":
+            from xdeval.video.image_text import ImageText
+
+            return ImageText(path, recipe, device)
+        backbone, network = BACKBONES[recipe.network]
+        return backbone(network(Weights(read_tensors(path))), recipe, device)
+    except InputError as error:
+        raise WeightsError(f"{plan.weights or recipe.model or path}: {error}") from None

@@ -1,0 +1,73 @@
+"""Frames as a player shows them: upright, with square pixels, and at the networks' sizes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from av import VideoFrame
+from av.sidedata.sidedata import Type
+from av.video.reformatter import Interpolation, VideoReformatter
+
+from xdeval.arrays import Array
+from xdeval.errors import InputError
+
+Picture = dict[int, Array]
+"""A frame as (height, width, 3) RGB bytes, under the length of its short side."""
+
+MAX_ASPECT = 16
+_INTERPOLATION = Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT
+
+
+@dataclass(frozen=True)
+class Display:
+    pixel_aspect: float = 1
+    transposed: bool = False
+    mirrored: bool = False
+    upside_down: bool = False
+
+    @classmethod
+    def of(cls, frame: VideoFrame, pixel_aspect: float) -> "Display":
+        """The frame's display matrix moves the pixel (x, y) to (a x + c y, b x + d y)."""
+        matrix = frame.side_data.get(Type.DISPLAYMATRIX)
+        if matrix is None:
+            return cls(pixel_aspect)
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        if abs(b) > abs(a):
+            return cls(pixel_aspect, True, c < 0, b < 0)
+        return cls(pixel_aspect, False, a < 0, d < 0)
+
+
+class Scaler:
+    """Gives every frame the shape of the first, in one step from the decoder's pixel format."""
+
+    def __init__(self, first: VideoFrame, display: Display, sides: Iterable[int]) -> None:
+        aspect = first.width * display.pixel_aspect / first.height
+        if not 1 / MAX_ASPECT <= aspect <= MAX_ASPECT:
+            raise InputError(
+                f"one side of the picture is over {MAX_ASPECT} times the other; crop or pad it"
+            )
+        self._display, self._aspect = display, aspect
+        self._reformatters = {side: VideoReformatter() for side in sides}
+
+    def __call__(self, frame: VideoFrame) -> Picture:
+        return {side: self._upright(self._scaled(frame, side)) for side in self._reformatters}
+
+    def _scaled(self, frame: VideoFrame, side: int) -> Array:
+        width, height = round(side * max(self._aspect, 1)), round(side / min(self._aspect, 1))
+        scaled = self._reformatters[side].reformat(
+            frame, width, height, "rgb24", interpolation=_INTERPOLATION, threads=1
+        )
+        return scaled.to_ndarray()
+
+    def _upright(self, pixels: Array) -> Array:
+        display = self._display
+        pixels = pixels.swapaxes(0, 1) if display.transposed else pixels
+        return pixels[:: -1 if display.upside_down else 1, :: -1 if display.mirrored else 1]
+
+
+def crop(pixels: Array, size: int, number: int) -> Array:
+    """The benchmark's crops: centre, top left, top right, bottom left, bottom right."""
+    bottom, right = pixels.shape[0] - size, pixels.shape[1] - size
+    places = (bottom // 2, right // 2), (0, 0), (0, right), (bottom, 0), (bottom, right)
+    top, left = places[number]
+    return pixels[top : top + size, left : left + size]

@@ -1,0 +1,131 @@
+"""Video files: finding them, and reading one as snippets in constant memory."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import av
+from av import VideoFrame
+
+from xdeval.errors import InputError, counted, naming
+from xdeval.features import Progress
+from xdeval.files import PathLike
+from xdeval.video.decoding import Decoder
+from xdeval.video.grid import SNIPPET_SECONDS
+from xdeval.video.snippets import Cutter, Snippet
+from xdeval.video.sound import Sound, SoundTrack
+
+SUFFIXES = ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv"
+
+Videos = PathLike | Iterable[PathLike]
+
+
+def find_videos(videos: Videos) -> list[Path]:
+    """Each path as given, or for a folder, the videos below it by name."""
+    found = []
+    for path in map(Path, [videos] if isinstance(videos, str | os.PathLike) else videos):
+        below = _videos_below(path) if path.is_dir() else [path]
+        if not below:
+            raise InputError(f"{path}: holds no video ({SUFFIXES}); name the files themselves")
+        found += below
+    if not found:
+        raise InputError("no video was given")
+    return list(dict.fromkeys(found))
+
+
+def _videos_below(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.rglob("[!.]*")
+        if path.suffix.lower() in SUFFIXES.split() and not path.is_dir()
+    )
+
+
+def progress_within(progress: Progress | None, done: int, videos: int) -> Callable[[float], None]:
+    """Turns the share of one video that has been read into the progress of a whole run."""
+    return lambda share: progress(int(100 * (done + share)), 100 * videos) if progress else None
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Decoder]:
+    if not os.path.isfile(path):
+        raise InputError("is not a file; check the path")
+    try:
+        # Without the prefix, FFmpeg would take a name with a colon for an address.
+        with av.open(f"file:{path}", metadata_errors="replace") as container:
+            yield Decoder(container)
+    except av.FFmpegError as error:
+        raise InputError(
+            f"cannot be read as a video ({error.strerror}); check that it plays, or copy it again"
+        ) from None
+
+
+class Recording:
+    """`notes` and `damaged` are complete once all the snippets have been read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.notes: list[str] = []
+        self.damaged = False
+        self.seconds = 0.0
+
+    def snippets(
+        self, sides: Iterable[int], *, sound: bool, progress: Callable[[float], None] | None = None
+    ) -> Iterator[Snippet]:
+        """`progress` is told the share that has been read."""
+        # A second reader fetches sound as it is needed, however the tracks are interleaved.
+        second = open_file(self.path) if sound else nullcontext()
+        with naming(self.path), open_file(self.path) as video, second as audio:
+            count = silent = 0
+            for snippet in self._cut(video, audio, sides):
+                count, silent = count + 1, silent + (snippet.sound is None)
+                yield snippet
+                if progress and video.stated_seconds:
+                    progress(min(count * SNIPPET_SECONDS / video.stated_seconds, 1))
+            self._take_notes(video, audio)
+            if audio and audio.audio is None:
+                self.notes.append("has no sound track, which is treated as silence")
+            elif audio and silent:
+                self.notes.append(
+                    f"has no sound in {silent:,} of {counted(count, 'snippet')}, "
+                    "which is treated as silence"
+                )
+
+    def _cut(
+        self, video: Decoder, audio: Decoder | None, sides: Iterable[int]
+    ) -> Iterator[Snippet]:
+        sounds = self._readable(audio, pictures=False) if audio and audio.audio else ()
+        feed = (item for item in sounds if isinstance(item, Sound))
+        cutter = Cutter(sides, SoundTrack(feed), live=False)
+        for item in self._readable(video, pictures=True):
+            if not isinstance(item, Sound):
+                yield from cutter.add(*item, video.display)
+        if not video.pictures:
+            raise InputError("has no frame that can be decoded; copy it again")
+        self.seconds = video.picture_clock.end
+        yield from cutter.finish(self.seconds)
+
+    def _readable(
+        self, decoder: Decoder, *, pictures: bool
+    ) -> Iterator[tuple[VideoFrame, float] | Sound]:
+        try:
+            yield from decoder.read(pictures=pictures, sound=not pictures)
+        except av.FFmpegError:
+            decoder.bad_packets += 1
+
+    def _take_notes(self, video: Decoder, audio: Decoder | None) -> None:
+        bad_packets = video.bad_packets + (audio.bad_packets if audio else 0)
+        self.damaged = video.ended_early or bool(bad_packets)
+        if video.ended_early:
+            self.notes.append(
+                f"is cut short: only {self.seconds:.1f} of its {video.stated_seconds:.1f} s "
+                "could be read; copy it again"
+            )
+        elif bad_packets:
+            self.notes.append(
+                f"is damaged: {counted(bad_packets, 'packet')} could not be decoded in full; "
+                "copy it again"
+            )
+        if self.seconds < SNIPPET_SECONDS:
+            self.notes.append("is shorter than one snippet, so its last frame is repeated")

@@ -1,0 +1,92 @@
+"""Timed frames and sound in, snippets out. Files and live sources are cut by the same code.
+
+Each tick of 1/24 s shows the last frame whose time rounds to that tick or an earlier one.
+A snippet is complete when the tick after it exists, so n frames give (n - 1) // 16 snippets.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from av import VideoFrame
+
+from xdeval.arrays import Array
+from xdeval.benchmark.catalog import SNIPPET_FRAMES
+from xdeval.errors import InputError
+from xdeval.video.grid import FPS, SNIPPET_SECONDS
+from xdeval.video.pictures import Display, Picture, Scaler
+from xdeval.video.sound import SoundTrack
+
+# In a live source a longer pause is a gap. In a file it is a still picture, up to a limit.
+GAP_SECONDS = 2
+LONGEST_STILL_SECONDS = 3600
+# A snippet goes on without its sound once this many later ones have their pictures.
+PATIENCE_SNIPPETS = 3
+
+
+@dataclass(frozen=True)
+class Snippet:
+    index: int
+    pictures: list[Picture]
+    """Its 16 frames, and the next one, which optical flow needs."""
+    sound: Array | None
+    """The window that ends with the snippet, or None if the source has no sound there."""
+
+
+class Cutter:
+    def __init__(self, sides: Iterable[int], track: SoundTrack, *, live: bool) -> None:
+        self.track, self._sides, self._live = track, sides, live
+        self._scaler: Scaler | None = None
+        self._frame: VideoFrame | None = None
+        self._next_tick = 0
+        self._pictures: list[Picture] = []
+        self._waiting: deque[tuple[int, list[Picture]]] = deque()
+
+    def add(self, frame: VideoFrame, seconds: float, display: Display) -> Iterator[Snippet]:
+        pause = seconds - self._next_tick / FPS
+        if self._live and (self._frame is None or pause > GAP_SECONDS):
+            if self._frame is not None:
+                yield from self._show_until(self._next_tick + 1)
+                yield from self.ready(patience=0)
+            self._next_tick = _tick(seconds) // SNIPPET_FRAMES * SNIPPET_FRAMES
+            self._frame, self._pictures = None, []
+        if self._frame is None:  # The first frame also stands for any time before it.
+            self._frame, self._scaler = frame, Scaler(frame, display, self._sides)
+        yield from self._show_until(_tick(seconds))
+        self._frame = frame
+
+    def finish(self, end_seconds: float) -> Iterator[Snippet]:
+        """A clip too short for one snippet is filled with its last frame."""
+        self.track.flush()
+        yield from self._show_until(max(_tick(end_seconds), SNIPPET_FRAMES + 1))
+        yield from self.ready(patience=0)
+
+    def ready(self, patience: int = PATIENCE_SNIPPETS) -> Iterator[Snippet]:
+        while self._waiting:
+            end_seconds = (self._waiting[0][0] + 1) * SNIPPET_SECONDS
+            if not self.track.settled(end_seconds) and len(self._waiting) <= patience:
+                return
+            yield Snippet(*self._waiting.popleft(), self.track.window(end_seconds))
+
+    def _show_until(self, tick: int) -> Iterator[Snippet]:
+        if self._frame is None or self._scaler is None or tick <= self._next_tick:
+            return
+        if tick - self._next_tick > LONGEST_STILL_SECONDS * FPS:
+            raise InputError(
+                f"has no new frame for over {LONGEST_STILL_SECONDS:,} s after "
+                f"{self._next_tick / FPS:.1f} s; repair its timestamps, or split it there"
+            )
+        picture = self._scaler(self._frame)
+        while self._next_tick < tick:
+            self._pictures.append(picture)
+            self._next_tick += 1
+            if len(self._pictures) > SNIPPET_FRAMES:
+                self._waiting.append((self._next_tick // SNIPPET_FRAMES - 1, self._pictures))
+                self._pictures = [picture]
+                yield from self.ready()
+
+
+def _tick(seconds: float) -> int:
+    # Rates such as 48 put frames exactly between ticks; rounding errors must not decide.
+    return math.floor(seconds * FPS + 0.5 + 1e-6)

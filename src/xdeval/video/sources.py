@@ -1,0 +1,149 @@
+"""A device or an address as snippets, through stalls and lost connections."""
+
+import math
+import os
+import re
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import av
+from av.container import InputContainer
+
+from xdeval.errors import InputError
+from xdeval.video.decoding import Decoder
+from xdeval.video.grid import SNIPPET_SECONDS
+from xdeval.video.monitor import Notice
+from xdeval.video.snippets import Cutter, Snippet
+from xdeval.video.sound import Sound, SoundTrack
+
+PROBE_SECONDS = 2
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10
+
+
+def public_name(source: str) -> str:
+    """An address without anything that may be secret. Cameras put passwords in paths, too."""
+    scheme, separator, rest = source.partition("://")
+    if not separator:
+        return source if os.path.exists(source) or not re.search("[@?]", source) else "the source"
+    authority = re.split("[/?#]", rest, maxsplit=1)[0]
+    if "@" in rest[len(authority) :]:  # Where the password ends cannot be told.
+        return f"{scheme}://..."
+    host = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?", authority.rpartition("@")[2])
+    return f"{scheme}://{host[0] if host else '...'}"
+
+
+@dataclass(frozen=True)
+class Connection:
+    input_format: str | None = None
+    """FFmpeg's name for a kind of device, such as avfoundation. /dev/video* needs none."""
+    timeout_seconds: float = 10
+    reconnects: int | None = None
+    """How many attempts in a row may fail before giving up. By default, any number."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout_seconds < math.inf or (self.reconnects or 0) < 0:
+            raise InputError("--timeout must be above 0, and --reconnects 0 or more")
+        if self.input_format and self.input_format not in av.formats_available:
+            raise InputError(f"FFmpeg has no input format {self.input_format!r} here")
+
+
+class _LostError(Exception):
+    pass
+
+
+class LiveSource:
+    """Times count from the first connection. A source that states its length is a recording:
+    it ends at its end, and after a lost connection it goes on from where it was."""
+
+    def __init__(
+        self, address: str, connection: Connection, sides: Iterable[int], *, sound: bool
+    ) -> None:
+        self._address, self._connection = address, connection
+        self._sides, self._sound = sides, sound
+        self.name = public_name(address)
+        self.is_recording = False
+        self._started: float | None = None
+        self._next_index = 0
+
+    def read(self, stopped: threading.Event) -> Iterator[Snippet | Notice]:
+        failures, pause = 0, FIRST_PAUSE_SECONDS
+        while not stopped.is_set():
+            before = self._next_index
+            try:
+                yield from self._session(stopped)
+                return
+            except (av.FFmpegError, _LostError) as error:
+                reason = self._reason(error)
+            except InputError as error:
+                if self._started is None:
+                    raise InputError(f"{self.name}: {error}") from None
+                reason = str(error)
+            if self._started is None:
+                raise InputError(f"{self.name}: cannot be opened ({reason}); check the address")
+            if self._next_index > before:
+                failures, pause = 0, FIRST_PAUSE_SECONDS
+            yield {"type": "disconnected", "source": self.name, "reason": reason}
+            if failures == self._connection.reconnects:
+                raise InputError(f"{self.name}: was lost ({reason}); check it, or --reconnects")
+            stopped.wait(pause)
+            failures, pause = failures + 1, min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+    def _session(self, stopped: threading.Event) -> Iterator[Snippet | Notice]:
+        with self._open() as container:
+            self.is_recording = bool(container.duration)
+            decoder = Decoder(container, live=True, offset=self._offset())
+            self._started = self._started or time.monotonic()
+            yield {"type": "connected", "source": self.name}
+            for snippet in self._snippets(decoder, stopped):
+                if snippet.index >= self._next_index:
+                    self._next_index = snippet.index + 1
+                    yield snippet
+
+    def _open(self) -> InputContainer:
+        is_camera = self._address.startswith("/dev/video")
+        timeout = self._connection.timeout_seconds
+        return av.open(
+            self._address,
+            format=self._connection.input_format or ("v4l2" if is_camera else None),
+            options={"analyzeduration": f"{PROBE_SECONDS}000000", "rtsp_flags": "prefer_tcp"},
+            timeout=(timeout + PROBE_SECONDS, timeout),
+            metadata_errors="replace",
+        )
+
+    def _offset(self) -> float:
+        if self._started is None or self.is_recording:
+            return 0
+        elapsed = math.ceil((time.monotonic() - self._started) / SNIPPET_SECONDS)
+        return max(elapsed, self._next_index + 1) * SNIPPET_SECONDS
+
+    def _snippets(self, decoder: Decoder, stopped: threading.Event) -> Iterator[Snippet]:
+        listening = self._sound and decoder.audio is not None
+        cutter = Cutter(self._sides, SoundTrack(None if listening else iter(())), live=True)
+        timeout = self._connection.timeout_seconds
+        items = decoder.read(pictures=True, sound=listening, timeout_seconds=timeout)
+        lost: Exception = _LostError("it ended")
+        try:
+            for item in items:
+                if stopped.is_set():
+                    return
+                if isinstance(item, Sound):
+                    cutter.track.add(item)
+                    yield from cutter.ready()
+                else:
+                    yield from cutter.add(*item, decoder.display)
+            if self.is_recording and not decoder.ended_early:
+                yield from cutter.finish(decoder.picture_clock.end)
+                return
+        except av.FFmpegError as error:
+            lost = error
+        if not self.is_recording:  # A recording's last snippets come again, with their sound.
+            yield from cutter.ready(patience=0)
+        raise lost
+
+    def _reason(self, error: Exception) -> str:
+        # FFmpeg's own message repeats the address.
+        if isinstance(error, av.ExitError | av.TimeoutError):
+            return f"no picture for {self._connection.timeout_seconds:g} s"
+        return str(error.strerror if isinstance(error, av.FFmpegError) else error)
