@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,3 +70,29 @@ def cli(capsys, monkeypatch):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def real(mirrored):
+    from oracle import RealSet
+
+    return RealSet(mirrored)
+
+
+@pytest.fixture(scope="session")
+def off(mirrored):
+    return mirrored("XDVioDet/off.npy")
+
+
+@pytest.fixture(scope="session")
+def on(mirrored):
+    return mirrored("XDVioDet/on.npy")
+
+
+@pytest.fixture(scope="module")
+def chromium(need):
+    from playwright.sync_api import sync_playwright
+
+    path = need(shutil.which("chromium"), "needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)

@@ -1,6 +1,7 @@
 """Arrays of real numbers, from memory or from NumPy files, without ever running a pickle."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -46,6 +47,9 @@ def as_numbers(values: Any) -> Array:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError):
         raise InputError("is not a rectangular array of numbers; give a number a row") from None
+    if array.dtype.kind == "U":
+        with suppress(ValueError):  # JSON cannot hold a float32, so people save its text.
+            array = array.astype(float)
     if array.dtype.kind not in "biuf":
         raise InputError("holds text, nulls or other things that are not real numbers")
     return array

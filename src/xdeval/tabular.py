@@ -206,7 +206,8 @@ class Table:
 
 
 def find_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table | None:
-    """The table under the first line that `is_header` accepts, whatever stands above it."""
+    """The table under the fullest line that `is_header` accepts, whatever stands above it."""
+    tables = []
     top = list(islice(content_lines(path), MAX_LINES_ABOVE_HEADER))
     for (number, line), (_, below) in zip(top, top[1:] + top[-1:], strict=True):
         for delimiter in DELIMITERS:
@@ -216,5 +217,6 @@ def find_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table 
                 delimiter is not None or len(split_line(below, None)) == len(names)
             )
             if len(names) > 1 and splits_alike and is_header(names):
-                return Table(path, names, delimiter, number)
-    return None
+                tables.append(Table(path, names, delimiter, number))
+                break
+    return max(tables, key=lambda table: sum(map(bool, table.names)), default=None)

@@ -9,8 +9,11 @@ from xdeval.arrays import require_within_limit
 from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, video_name
 from xdeval.errors import InputError, listing, naming
 from xdeval.tabular import (
+    END_COLUMNS,
+    START_COLUMNS,
     VIDEO_COLUMN,
     Table,
+    column_name,
     content_lines,
     find_column,
     find_span_columns,
@@ -78,6 +81,8 @@ def _read_rows(path: Path) -> Annotations:
     for number, line in content_lines(path):
         name, *cells = _split_row(line)
         is_title = not videos and not codes_of(name) and not _holds_intervals(cells)
+        if is_title and _lacks_a_column(line):
+            raise InputError(f"line {number}: the header needs a video, a start and an end column")
         if is_title and (cells or name.startswith("sep=")):
             continue
         video = _new_video(name)
@@ -94,6 +99,16 @@ def _split_row(line: str) -> list[str]:
     separators = r"(?:[\s;]|,(?=\s))" if spaced else r"[\s;,]"
     cells = re.findall(rf'"([^"]*)"|((?:(?!{separators}).)+)', line)
     return [cell for quoted, bare in cells if (cell := (quoted or bare).strip())] or [""]
+
+
+def _lacks_a_column(line: str) -> bool:
+    names = [column_name(cell) for cell in re.split(r"[,;\t]", line)]
+    patterns = [
+        p for columns in (START_COLUMNS, END_COLUMNS) for ps in columns.values() for p in ps
+    ]
+    return (
+        len(names) > 1 and find_column(names, patterns) is not None and not _is_events_header(names)
+    )
 
 
 def _holds_intervals(cells: list[str]) -> bool:
@@ -155,9 +170,11 @@ def _read_events(table: Table, fps: float | None) -> Annotations:
             "" if place is None else cells[place] for place in (*optional, fps_place)
         )
         start, end = cells[start_place], cells[end_place]
-        with naming(f"line {number}: {new.id}"):
-            if not join_key(new.id) or video.id.casefold() != new.id.casefold():
-                raise InputError("has no name, or one spelt nearly as another row's; correct it")
+        with naming(f"line {number}: {new.id}".rstrip(": ")):
+            if not join_key(new.id):
+                raise InputError("names no video; fill the name in, or remove the line")
+            if video.id.casefold() != new.id.casefold():
+                raise InputError(f"cannot be told from {video.id}; spell them alike, or rename one")
             if frames:
                 video.frame_count = _frame_count(frames)
             if kind and join_key(kind) in NORMAL_CLASSES:

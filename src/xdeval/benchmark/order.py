@@ -25,7 +25,6 @@ ORDER_TITLES = {
 
 _STANDARD_ERRORS = 5  # Chance passes this about once in three million tries.
 _FEWEST_BOUNDARIES = 20
-_SAMPLE = 2000
 _OVERRIDE = "If you are sure of the order, give --no-order-check."
 
 
@@ -50,58 +49,56 @@ class OrderCheck:
 
     assumed: str
     places: Integers
-    """The first score of a video under some order, and a fixed sample of other scores."""
+    """The first score of a video under some order."""
+    nearby: Integers
+    """A place a few scores before each, which shows how much scores jump there anyway."""
     starts: dict[str, Flags]
     """For each order, which of `places` start a video."""
     after_violent: Flags
-    sample: Flags
 
     @classmethod
     def prepare(
         cls, counts: Integers, violent: Flags, orders: Mapping[str, Integers], assumed: str
     ) -> "OrderCheck":
-        total = int(counts.sum())
-        ends = {name: np.cumsum(counts[order]) for name, order in orders.items()}
-        # Repeated snippet scores can only jump at multiples of 16, so sample those alone.
-        step = int(np.gcd.reduce(counts)) if len(set(counts.tolist())) > 1 else 1
-        golden_ratio = (5**0.5 - 1) / 2
-        sample = (np.arange(_SAMPLE) * golden_ratio % 1 * (total // step)).astype(int) * step
-        places = np.unique(np.concatenate([sample, *ends.values()]))
-        places = places[(places > 0) & (places < total)]
+        ends = {name: np.cumsum(counts[order])[:-1] for name, order in orders.items()}
+        places = np.unique(np.concatenate(list(ends.values())))
+        # Repeated snippet scores can only jump at multiples of 16.
+        step = int(np.gcd.reduce(counts)) if np.ptp(counts) else 1
         return cls(
             assumed,
             places,
+            nearby=np.maximum(places - step * (2 + np.arange(len(places)) % 5), 1),
             starts={name: np.isin(places, end) for name, end in ends.items()},
-            after_violent=np.isin(places, ends[assumed][violent[orders[assumed]]]),
-            sample=np.isin(places, sample),
+            after_violent=np.isin(places, ends[assumed][violent[orders[assumed]][:-1]]),
         )
 
     def confirm(self, scores: Array) -> bool:
         """True if the scores confirm the order, False if they cannot tell. Raises if wrong."""
-        if min(self.after_violent.sum(), self.sample.sum()) < _FEWEST_BOUNDARIES:
+        ours = self.starts[self.assumed]
+        if ours.sum() < _FEWEST_BOUNDARIES:
             return False
-        before, after = _ranks(scores[np.stack([self.places - 1, self.places])])
-        jumps = np.abs(after - before)
-        anywhere, ours = jumps[self.sample], self.starts[self.assumed]
+        after = np.stack([self.places, self.nearby])
+        ranks = _ranks(scores[np.stack([after - 1, after])])
+        jumps, usual = np.abs(ranks[1] - ranks[0])
         best = max(self.starts, key=lambda name: jumps[self.starts[name]].mean())
         theirs = self.starts[best]
         # Boundaries that two orders share say nothing about which of them is right.
-        only_theirs, only_ours = jumps[theirs & ~ours], jumps[ours & ~theirs]
-        if _exceeds(only_theirs, anywhere) and _exceeds(only_theirs, only_ours):
-            usual = max(anywhere.mean(), 1 / len(scores))
+        rival = theirs & ~ours
+        if _exceeds(jumps[rival], usual[rival]) and _exceeds(jumps[rival], jumps[ours & ~theirs]):
+            scale = max(usual.mean(), 1 / len(scores))
             raise InputError(
                 f"is not in {ORDER_TITLES[self.assumed]}: its scores jump "
-                f"{jumps[theirs].mean() / usual:.1f} times as much as usual where videos end in "
-                f"{ORDER_TITLES[best]}, against {jumps[ours].mean() / usual:.1f}. "
+                f"{jumps[theirs].mean() / scale:.1f} times as much as usual where videos end in "
+                f"{ORDER_TITLES[best]}, against {jumps[ours].mean() / scale:.1f}. "
                 f"Give --order {best}, or the list that it was scored from with --list FILE. "
                 + _OVERRIDE
             )
-        at_ends = jumps[self.after_violent]
-        if _exceeds(at_ends, anywhere):
+        at_ends, before_ends = jumps[self.after_violent], usual[self.after_violent]
+        if _exceeds(at_ends, before_ends):
             return True
         # Real video ends would stand far out of such smooth scores, unless they are tapered.
-        smooth = anywhere.mean() < np.abs(before - before[::-1]).mean() / 4
-        if smooth and not _exceeds(anywhere, at_ends):
+        smooth = usual.mean() < np.abs(ranks[0] - ranks[0, :, ::-1]).mean() / 4
+        if smooth and len(at_ends) >= _FEWEST_BOUNDARIES and not _exceeds(before_ends, at_ends):
             self._refuse_misplaced_cuts(scores)
         return False
 
@@ -111,8 +108,10 @@ class OrderCheck:
         values = scores[np.append(0, run_starts)].astype(float)
         ranks = _ranks(values)
         ends = self.places[self.after_violent]
-        if len(np.unique(ranks)) < 10 * self.starts[self.assumed].sum():
-            return  # Heavily tied scores step sharply anywhere.
+        lengths = np.diff(run_starts, prepend=0, append=len(scores))
+        on_plateaus = lengths[lengths > np.quantile(lengths, 0.25)].sum() / len(scores)
+        if on_plateaus > 0.2 or len(np.unique(ranks)) < 10 * self.starts[self.assumed].sum():
+            return  # Heavily tied scores, such as a running maximum, step sharply anywhere.
         jumps = np.abs(np.diff(ranks))
         beside = np.maximum(np.append(jumps[1:], 0), np.append(0, jumps[:-1]))
         # A moving average steps sharply in rank where it meets a spike, but little in value.

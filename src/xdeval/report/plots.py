@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from xdeval.errors import InputError, choose
 from xdeval.evaluation.breakdown import CLASS, Breakdown
+from xdeval.evaluation.results import Setting
 from xdeval.evaluation.systems import System
 from xdeval.files import PathLike, atomic_write
 from xdeval.report import wording
@@ -57,7 +58,7 @@ def precision_recall(systems: Sequence[System]) -> Figure:
         for curve in curves:
             (line,) = axes.plot(*curve.points(), color=colour, linestyle=dashes, linewidth=1.1)
         handles.append(line)
-        labels.append(f"{_label(system)}: AP {np.mean([curve.ap for curve in curves]):.2f}")
+        labels.append(f"{_label(system.setting)}: AP {np.mean([curve.ap for curve in curves]):.2f}")
     chance = curves[0].hits[0] / curves[0].frames
     axes.axhline(chance, color="0.6", linewidth=0.6)
     axes.text(0.01, chance + 0.015, "chance", color="0.4", size=7)
@@ -85,7 +86,7 @@ def class_bars(breakdowns: Sequence[Breakdown]) -> Figure:
     axes.set_yticks(places, [f"{part.name} ({part.videos})" for part in classes[0]])
     axes.set(xlabel="AP on the class's videos", xlim=(0, 100), ylim=(len(places) - 0.5, -0.5))
     figure.suptitle(textwrap.fill(wording.scope(breakdowns[0]), 55), size=7)
-    labels = [", ".join([each.name, *wording.traits(each)]) for each in breakdowns]
+    labels = [_label(each) for each in breakdowns]
     figure.legend(handles, labels, loc="outside lower center")
     return figure
 
@@ -104,7 +105,7 @@ def timeline(systems: Sequence[System], video: int) -> Figure:
             axes.stairs(scores, edges / benchmark.fps, baseline=None, color=colour, linewidth=0.9)
         if all(run.timeline.is_probability for run in system.runs):
             axes.set(ylim=(-0.04, 1.04), yticks=[0, 1])
-        axes.set_title(_label(system), loc="left", pad=2)
+        axes.set_title(_label(system.setting), loc="left", pad=2)
     panels[-1].set(xlabel="Seconds (shaded: violent)", xlim=(0, edges[-1] / benchmark.fps))
     figure.suptitle(textwrap.fill(benchmark.ids[video], 55), size=7)
     return figure
@@ -124,8 +125,8 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         file.write(content)
 
 
-def _label(system: System) -> str:
-    return textwrap.fill(", ".join([system.name, *wording.traits(system.setting)]), 50)
+def _label(setting: Setting) -> str:
+    return textwrap.fill(wording.label(setting), 40)
 
 
 def _title(axes: Axes, text: str) -> None:

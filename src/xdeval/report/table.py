@@ -154,7 +154,8 @@ _LATEX = str.maketrans(
     }
 )
 _LATEX_MARKS = str.maketrans({"†": r"\dagger ", "‡": r"\ddagger "})
-_WIDEST_IN_ONE_COLUMN = 55
+_WIDEST_IN_ONE_COLUMN = 45  # Characters in a row.
+_WIDEST_IN_SMALL_TYPE = 90
 
 
 def to_latex(table: Table) -> str:
@@ -181,8 +182,8 @@ def to_latex(table: Table) -> str:
         rf"\begin{{{environment}}}[t]",
         r"\centering",
         rf"\caption{{{escape(' '.join([table.caption, *table.notes]))}}}",
-        r"\scriptsize" if characters > 2 * _WIDEST_IN_ONE_COLUMN else r"\small",
-        r"\setlength{\tabcolsep}{4pt}",
+        r"\scriptsize" if characters > _WIDEST_IN_SMALL_TYPE else r"\small",
+        r"\setlength{\tabcolsep}{3pt}\smallskip",
         rf"\begin{{tabular}}{{{''.join('r' if c.numeric else 'l' for c in columns)}}}",
         r"\toprule",
         " & ".join(escape(column.title) for column in columns) + r" \\",

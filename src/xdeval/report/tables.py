@@ -18,6 +18,7 @@ _MARKS = {
     "†": "† Inflated by tied scores; compare step AP.",
     "‡": "‡ Checkpoint chosen on the test set.",
 }
+_SOURCES = list(dict.fromkeys(row.source for row in PUBLISHED))
 _SIGNATURE = Column("", ("signature",))
 
 
@@ -69,6 +70,7 @@ def comparison_table(
             "Reported rows were not measured here. They mix protocols, AP formulas, modalities, "
             "and online with offline detection, so rows that differ in those are not comparable."
         )
+        notes.append(" ".join(f"[{at}] {source}." for at, source in enumerate(_SOURCES, 1)))
     caption = f"{wording.scope(first)}: frame-level figures in percent on {first.videos:,} videos."
     return Table(caption, list(columns.values()), rows, notes + _notes_by_name(systems))
 
@@ -183,7 +185,7 @@ def _published_cells(row: Published) -> dict[str, Cell]:
         "mode": Cell(row.mode or ""),
         "protocol": Cell((row.protocol or "not stated") + ", smoothed" * row.smoothed),
         row.metric: Cell(wording.number(row.figure), (row.figure, None)),
-        "source": Cell(row.source, (f"reported: {row.source}",)),
+        "source": Cell(f"[{_SOURCES.index(row.source) + 1}]", (f"reported: {row.source}",)),
         "selected": Cell("true" * row.selected_on_test),
     }
 

@@ -59,8 +59,7 @@ def events_summary(result: EventResult) -> str:
 def _summary(setting: Setting, lines: list[tuple[str, str]], notes: Sequence[str]) -> str:
     lines = [*lines, ("Scores", setting.alignment), ("Signature", setting.signature)]
     width = max(len(label) for label, _ in lines)
-    name = ", ".join([setting.name, *wording.traits(setting)])
-    text = [f"{name}: {wording.scope(setting)}", ""]
+    text = [f"{wording.label(setting)}: {wording.scope(setting)}", ""]
     text += [f"{label:<{width}}  {value}" for label, value in lines]
     if notes or setting.notes:
         text += ["", *notes, *setting.notes]

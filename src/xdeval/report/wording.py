@@ -40,9 +40,11 @@ def scope(setting: Setting) -> str:
     return ", ".join(parts)
 
 
-def traits(setting: Setting) -> list[str]:
+def label(setting: Setting) -> str:
+    """A system's name, with what is known of it."""
     chosen = "checkpoint chosen on the test set" if setting.selected_on_test else None
-    return [trait for trait in (setting.modality, setting.mode, chosen) if trait]
+    parts = (setting.name, setting.modality, setting.mode, chosen)
+    return ", ".join(dict.fromkeys(filter(None, parts)))
 
 
 def interval_method(result: Evaluation, *, seeds: bool) -> str:

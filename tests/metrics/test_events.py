@@ -1,0 +1,53 @@
+from itertools import groupby
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import xdeval
+from xdeval.metrics.events import threshold_for_budget
+
+videos = st.lists(
+    st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=1, max_size=12),
+    min_size=1,
+    max_size=4,
+)
+
+
+def false_alarms(case, threshold):
+    return sum(
+        flagged and not any(violent for _, violent in run)
+        for video in case
+        for flagged, run in groupby(video, lambda item: item[0] >= threshold)
+    )
+
+
+@given(videos, st.integers(0, 3))
+def test_budget_threshold_equals_trying_every_one(case, allowed):
+    scores, violent = map(np.array, zip(*(item for video in case for item in video), strict=True))
+    starts = np.concatenate([np.arange(len(video)) == 0 for video in case])
+    expected = np.nextafter(float(scores.max()), 99)
+    for level in sorted(set(scores), reverse=True):
+        if false_alarms(case, level) > allowed:
+            break
+        expected = level
+    assert threshold_for_budget(scores, violent, starts, allowed) == expected
+
+
+def test_events_by_hand(tmp_path):
+    # snippet  0 1 2 3 4 5 6 7 8 9     one snippet a second
+    # a        . E E E . . E . . .     alarms: 2-4 (a second late), 8 (false)
+    # b        . . . . . . . . . .     alarms: 0 and 5-6 (both false)
+    labels = tmp_path / "labels.csv"
+    labels.write_text("video,frames,start_frame,end_frame\na,161,16,64\na,161,96,112\nb,161,,\n")
+    scores = {"a": [0, 0, 1, 1, 1, 0, 0, 0, 0.6, 0], "b": [0.7, 0, 0, 0, 0, 0.8, 0.8, 0, 0, 0]}
+    result = xdeval.evaluate_events(scores, annotations=labels, fps=16)
+    assert (result.events, result.detected, result.event_recall) == (2, 1, 50)
+    assert result.median_delay_seconds == 1
+    assert result.false_alarms_per_hour == pytest.approx(3 / 16 * 3600)
+    assert result.normal_time_flagged == pytest.approx(100 * 5 / 16)
+    fitted = xdeval.evaluate_events(scores, annotations=labels, fps=16, budget=3600 / 16)
+    assert (fitted.threshold, fitted.false_alarms) == (0.8, 1)
+    with pytest.raises(xdeval.InputError, match="not between 0 and 1"):
+        xdeval.evaluate_events(scores | {"b": [-2] * 10}, annotations=labels)

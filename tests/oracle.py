@@ -1,0 +1,65 @@
+"""Slow, plain versions of what xdeval computes, built on scikit-learn and expanded frames."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_auc_score
+
+
+def metrics(scores, labels):
+    precision, recall, _ = precision_recall_curve(labels, scores)
+    return {
+        "ap": 100 * auc(recall, precision),
+        "step_ap": 100 * average_precision_score(labels, scores),
+        "roc_auc": 100 * roc_auc_score(labels, scores) if min(labels) == 0 else np.nan,
+    }
+
+
+def expand(positives, frames):
+    """Frame labels of items that hold these many violent frames each."""
+    return np.concatenate([np.arange(n) < p for p, n in zip(positives, frames, strict=True)])
+
+
+@dataclass
+class RealSet:
+    """The XD-Violence test set, read without xdeval."""
+
+    mirrored: object
+
+    @cached_property
+    def ids(self):
+        lines = self.mirrored("list/audio_test.list").read_text().split()
+        return [line.rpartition("/")[2].removesuffix("__vggish.npy") for line in lines]
+
+    @cached_property
+    def frames(self):
+        rows = json.loads(self.mirrored("Data/xd_test_800.json").read_text())
+        return {row["video"]: row["length"] for row in rows}
+
+    @cached_property
+    def events(self):
+        rows = map(str.split, self.mirrored("images/annotations.txt").read_text().splitlines())
+        return {
+            name.removesuffix(".mp4"): np.array(numbers, int).reshape(-1, 2).tolist()
+            for name, *numbers in rows
+        }
+
+    def labels(self, video):
+        labels = np.zeros((self.frames[video] - 1) // 16 * 16, bool)
+        for start, end in self.events.get(video, []):
+            labels[start:end] = True
+        return labels
+
+    def by_id(self, flat):
+        ends = np.cumsum([(self.frames[video] - 1) // 16 for video in self.ids])
+        return dict(zip(self.ids, np.split(flat.ravel(), ends[:-1]), strict=True))
+
+    @cached_property
+    def off(self):
+        return self.by_id(np.load(self.mirrored("XDVioDet/off.npy")))
+
+    def metrics(self, snippet_scores):
+        scores = np.concatenate([np.repeat(values, 16) for values in snippet_scores.values()])
+        return metrics(scores, np.concatenate([self.labels(video) for video in snippet_scores]))

@@ -1,0 +1,179 @@
+"""Ways in which people save scores. Each writes {id: snippet scores} and returns how to read it."""
+
+import json
+
+import numpy as np
+import torch
+
+import xdeval
+
+LAYOUTS = {}
+
+
+def layout(name):
+    """Register a writer, which gets (path, scores, frame counts) and may return options."""
+
+    def register(write):
+        def save(folder, scores, frames):
+            path = folder / name
+            if not path.suffix:
+                path.mkdir()
+            options = write(path, scores, frames)
+            return path, options if isinstance(options, dict) else {}
+
+        LAYOUTS[name] = save
+
+    return register
+
+
+def joined(scores):
+    return np.concatenate(list(scores.values()))
+
+
+def held(values, count):
+    return values.take(np.arange(count), mode="clip")
+
+
+def per_frame(scores, frames):
+    return {video: held(np.repeat(values, 16), frames[video]) for video, values in scores.items()}
+
+
+def listed(scores):
+    return {video: values.tolist() for video, values in scores.items()}
+
+
+def keyed(transform):
+    return lambda path, scores, frames: np.savez(
+        path, **{video: transform(values, frames[video]) for video, values in scores.items()}
+    )
+
+
+def table(header, row, *, shuffle=True, encoding="utf-8", newline="\n"):
+    def write(path, scores, frames):
+        rows = [
+            row(video, index, at, score)
+            for index, (video, values) in enumerate(listed(scores).items())
+            for at, score in enumerate(values)
+        ]
+        if shuffle:
+            np.random.default_rng(0).shuffle(rows)
+        path.write_text("\n".join([header, *rows]) + "\n", encoding=encoding, newline=newline)
+
+    return write
+
+
+def files(save):
+    def write(path, scores, frames):
+        for video, values in scores.items():
+            save(path, video, values)
+
+    return write
+
+
+def in_list_order(header, line, crops):
+    def write(path, scores, frames):
+        order = np.random.default_rng(1).permutation(list(scores)).tolist()
+        np.save(path, np.concatenate([scores[video] for video in order]))
+        lines = [line.format(video, crop) for video in order for crop in range(crops)]
+        path.with_suffix(".list").write_text(header + "\n".join(lines))
+        return {"list_file": path.with_suffix(".list")}
+
+    return write
+
+
+def spread_over_crops(values, crops):
+    """Crops that differ, with a mean that is exactly `values`."""
+    weights = np.resize([0.0, 2.0, 1.0, 0.5, 1.5], crops)
+    return weights[:, None] * values.astype(float)
+
+
+layout("flat.npy")(lambda path, s, n: np.save(path, joined(s)))
+layout("column.npy")(lambda path, s, n: np.save(path, joined(s)[:, None]))
+layout("flat-crops.npy")(lambda path, s, n: np.save(path, spread_over_crops(joined(s), 5).T))
+layout("flat-repeated.npy")(lambda path, s, n: np.save(path, np.repeat(joined(s), 16)))
+layout("flat-frames.npy")(lambda path, s, n: np.save(path, joined(per_frame(s, n))))
+layout("flat.npz")(lambda path, s, n: np.savez_compressed(path, joined(s)))
+layout("flat.pt")(lambda path, s, n: torch.save(torch.tensor(joined(s))[:, None], path))
+layout("flat.txt")(lambda path, s, n: np.savetxt(path, joined(s)))
+layout("flat.json")(lambda path, s, n: path.write_text(json.dumps(joined(s).tolist())))
+layout("flat-header.csv")(table("score", lambda v, i, t, s: f"{s}", shuffle=False))
+layout("posix-list.npy")(in_list_order("", "/my data/RGBTest/{}__{}.npy", 5))
+layout("windows-list.npy")(in_list_order("", "D:\\features\\{}__vggish.npy", 1))
+layout("vadclip-list.npy")(in_list_order("path,label\n", "/clip/{}__{}.npy,A", 1))
+
+layout("keyed.npz")(keyed(lambda values, n: values))
+layout("floor.npz")(keyed(lambda values, n: held(values, n // 16)))
+layout("ceil.npz")(keyed(lambda values, n: held(values, -(-n // 16))))
+layout("frames.npz")(keyed(lambda values, n: held(np.repeat(values, 16), n)))
+layout("crops-first.npz")(keyed(lambda values, n: spread_over_crops(values, 5)))
+layout("crops-last.npz")(keyed(lambda values, n: spread_over_crops(values, 10).T[..., None]))
+layout("own.npz")(lambda path, s, n: xdeval.save_scores(xdeval.ScoreSet(s), path))
+layout("keyed.pt")(lambda path, s, n: torch.save({v: torch.tensor(x) for v, x in s.items()}, path))
+layout("keyed.json")(lambda path, s, n: path.write_text(json.dumps(listed(s))))
+
+
+@layout("stride.npz")
+def _(path, scores, frames):
+    keyed(lambda values, n: held(np.repeat(values, 4), n // 4))(path, scores, frames)
+    return {"stride": 4}
+
+
+@layout("mangled.npz")
+def _(path, scores, frames):
+    np.savez(path, **{f"test/{v.upper().replace('#', '+')}.mp4": x for v, x in scores.items()})
+
+
+@layout("records.json")
+def _(path, scores, frames):
+    records = {v: {"score": x, "label": [0] * len(x), "fps": 24} for v, x in listed(scores).items()}
+    path.write_text(json.dumps(records))
+
+
+@layout("videos.jsonl")
+def _(path, scores, frames):
+    lines = [json.dumps({"video": v, "scores": x}) for v, x in listed(scores).items()]
+    path.write_text("\n".join(lines))
+
+
+layout("rows.jsonl")(table("", lambda v, i, t, s: json.dumps({"id": v, "snippet": t, "score": s})))
+
+layout("npy-folder")(files(lambda path, v, x: np.save(path / f"{v}.npy", x)))
+layout("suffix-folder")(files(lambda path, v, x: np.save(path / f"{v}.mp4_pred.npy", x)))
+layout("json-folder")(files(lambda p, v, x: (p / f"{v}.json").write_text(json.dumps(x.tolist()))))
+
+
+@layout("crop-folder")
+@files
+def _(path, video, values):
+    for crop, row in enumerate(spread_over_crops(values, 5)):
+        np.save(path / f"{video}__{crop}.npy", row)
+
+
+@layout("frame-key-folder")
+@files
+def _(path, video, values):
+    by_frame = {str(16 * at): score for at, score in enumerate(values.tolist())}
+    (path / f"{video}.json").write_text(json.dumps(by_frame, sort_keys=True))
+
+
+layout("ids.csv")(table("video,score", lambda v, i, t, s: f"{v},{s}", shuffle=False))
+layout("index.csv")(table("video_id,pred,gt", lambda v, i, t, s: f"{i},{s},0", shuffle=False))
+layout("snippets.tsv")(table("video\tsnippet\tscore", lambda v, i, t, s: f"{v}\t{t + 1}\t{s}"))
+layout("first-frames.csv")(table("prob,frame,file", lambda v, i, t, s: f"{s},{16 * t},{v}.mp4"))
+layout("spans.csv")(
+    table("video,start,end,score", lambda v, i, t, s: f"{v},{16 * t},{16 * t + 15},{s}")
+)
+layout("seconds.csv")(
+    table(
+        "video,start_seconds,end_seconds,score",
+        lambda v, i, t, s: f"{v},{t / 1.5:.2f},{(t + 1) / 1.5:.2f},{s}",
+    )
+)
+layout("spreadsheet.csv")(
+    table(
+        "Video scores, run 3;;\n;;\nVideo ID;Snippet;Anomaly Score",
+        lambda v, i, t, s: f"{v};{t};" + str(s).replace(".", ","),
+        encoding="utf-16",
+        newline="\r\n",
+    )
+)

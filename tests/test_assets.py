@@ -1,0 +1,104 @@
+import functools
+import http.server
+import json
+import socket
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from xdeval import DownloadError, OutputError
+from xdeval.assets import cache_folder, fetch
+from xdeval.benchmark.catalog import XD_ANNOTATIONS
+from xdeval.files import atomic_write
+
+
+class QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    servers = []
+
+    def start(folder):
+        handler = functools.partial(QuietHandler, directory=folder)
+        servers.append(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        servers[-1].socket.listen(64)
+        threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("XDEVAL_MIRROR", f"http://127.0.0.1:{servers[-1].server_port}")
+        return servers[-1]
+
+    monkeypatch.setenv("XDEVAL_CACHE", str(tmp_path / "cache"))
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+def test_the_cache_fills_heals_and_then_needs_no_server(shared, serve):
+    server = serve(shared / "mirror")
+    original = (shared / "mirror" / XD_ANNOTATIONS.location).read_bytes()
+    path = fetch(XD_ANNOTATIONS)
+    assert path.is_relative_to(cache_folder())
+    path.write_bytes(original[:100])
+    assert fetch(XD_ANNOTATIONS).read_bytes() == original
+    server.shutdown()
+    server.server_close()
+    assert fetch(XD_ANNOTATIONS).read_bytes() == original
+
+
+def test_processes_fill_the_cache_at_once(shared, serve, off):
+    serve(shared / "mirror")
+    command = [sys.executable, "-m", "xdeval", "eval", off, "--json", "--resamples", "0"]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
+    assert [round(json.loads(p.communicate()[0])["ap"], 2) for p in processes] == [79.00] * 3
+
+
+def test_a_fetched_mirror_replaces_the_network(shared, serve, cli, tmp_path, monkeypatch):
+    serve(shared / "mirror")
+    assert cli("data", "fetch", "--all", "--to", tmp_path / "mirror").status == 0
+    monkeypatch.setenv("XDEVAL_MIRROR", str(tmp_path / "mirror"))
+    monkeypatch.setenv("XDEVAL_CACHE", str(tmp_path / "empty"))
+    rows = json.loads(cli("reproduce", "--json").out)["results"]
+    measured = [round(row["measured"][row["measured"]["headline"]], 2) for row in rows]
+    assert measured == [79.00, 74.33, 83.64, 68.07, 84.29]
+    assert "78.64" in cli("reproduce").out
+
+
+def test_a_changed_file_is_refused(serve, tmp_path, monkeypatch):
+    path = tmp_path / "mirror" / XD_ANNOTATIONS.location
+    path.parent.mkdir(parents=True)
+    path.write_text("a 0 1")
+    serve(tmp_path / "mirror")
+    with pytest.raises(DownloadError, match="SHA-256"):
+        fetch(XD_ANNOTATIONS)
+    monkeypatch.setenv("XDEVAL_MIRROR", str(tmp_path / "mirror"))
+    with pytest.raises(DownloadError, match="SHA-256"):
+        fetch(XD_ANNOTATIONS)
+
+
+def test_no_network_names_the_file_and_both_remedies(cli, tmp_path, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setenv("XDEVAL_MIRROR", f"http://me:secret@{address}")
+        outcome = cli("labels", "--out", tmp_path / "gt.npy")
+    assert outcome.status == 2
+    for part in ("xd_test_800.json", address, "XDEVAL_MIRROR", "--annotations"):
+        assert part in outcome.err
+    assert "secret" not in outcome.err
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def fill_the_disk():
+        with atomic_write(tmp_path / "kept") as file:
+            file.write(b"new")
+            raise OSError(28, "No space left on device")
+
+    (tmp_path / "kept").write_text("old")
+    with pytest.raises(OutputError, match=r"kept.*No space"):
+        fill_the_disk()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
