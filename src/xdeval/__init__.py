@@ -9,6 +9,10 @@ from xdeval.version import __version__
 if TYPE_CHECKING:
     from xdeval.benchmark import Benchmark as Benchmark
     from xdeval.benchmark import load_benchmark as load_benchmark
+    from xdeval.detectors import Detector as Detector
+    from xdeval.detectors import load_detector as load_detector
+    from xdeval.detectors import torch_detector as torch_detector
+    from xdeval.detectors.live import LiveScorer as LiveScorer
     from xdeval.evaluation.breakdown import breakdown as breakdown
     from xdeval.evaluation.compare import compare as compare
     from xdeval.evaluation.evaluate import evaluate as evaluate
@@ -17,6 +21,9 @@ if TYPE_CHECKING:
     from xdeval.evaluation.results import Evaluation as Evaluation
     from xdeval.evaluation.segments import segment_map as segment_map
     from xdeval.evaluation.systems import Seeds as Seeds
+    from xdeval.features import check_features as check_features
+    from xdeval.harness import audit_detector as audit_detector
+    from xdeval.harness import run_detector as run_detector
     from xdeval.metrics.curves import compute_ap as compute_ap
     from xdeval.scores import ScoreSet as ScoreSet
     from xdeval.scores import SystemInfo as SystemInfo
@@ -34,6 +41,13 @@ _MODULES = {
     "Evaluation": "evaluation.results",
     "segment_map": "evaluation.segments",
     "Seeds": "evaluation.systems",
+    "Detector": "detectors",
+    "load_detector": "detectors",
+    "LiveScorer": "detectors.live",
+    "torch_detector": "detectors",
+    "check_features": "features",
+    "audit_detector": "harness",
+    "run_detector": "harness",
     "compute_ap": "metrics.curves",
     "ScoreSet": "scores",
     "SystemInfo": "scores",

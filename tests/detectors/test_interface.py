@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from xdeval.detectors import RELEASES, Detector, load_detector
-from xdeval.detectors.modules import torch_detector
+from xdeval.detectors import RELEASES, Detector, load_detector, torch_detector
 from xdeval.errors import InputError
 
 

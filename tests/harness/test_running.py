@@ -51,7 +51,7 @@ def test_a_stream_one_row_off_still_gives_the_protocols_count(shared, tmp_path):
     )
     for video in benchmark.ids:
         np.testing.assert_allclose(scores.values[video], written[video], rtol=1e-6)
-    assert steps == [(done, sum(rows.values())) for done in np.cumsum(list(rows.values()))]
+    assert steps == [(done, sum(rows.values())) for done in np.cumsum(sorted(rows.values())[::-1])]
 
 
 def test_faults_in_headers_stop_a_run_before_any_scoring(shared, tmp_path):

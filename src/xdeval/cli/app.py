@@ -6,13 +6,16 @@ from typing import Annotated
 import typer
 
 from xdeval.cli import (
+    audit,
     breakdown,
     calibrate,
+    check,
     compare,
     convert,
     data,
     demo,
     detect,
+    detectors,
     evaluate,
     events,
     extract,
@@ -20,6 +23,7 @@ from xdeval.cli import (
     plot,
     report,
     reproduce,
+    run,
     segments,
     stream,
 )
@@ -55,6 +59,9 @@ app = _group(
         "convert": convert.convert,
         "labels": labels.labels,
         "reproduce": reproduce.reproduce,
+        "detectors": detectors.detectors,
+        "run": run.run,
+        "audit": audit.audit,
         "extract": extract.extract,
         "detect": detect.detect,
         "calibrate": calibrate.calibrate,
@@ -71,7 +78,7 @@ app.add_typer(
 app.add_typer(
     _group(
         "Fetch the pinned public files, or check features.\n\nExample: xdeval data fetch",
-        {"fetch": data.fetch},
+        {"fetch": data.fetch, "check": check.check},
     ),
     name="data",
 )

@@ -18,11 +18,13 @@ def fetch(
     """
     from xdeval import assets
     from xdeval.benchmark.catalog import DATASETS
+    from xdeval.detectors.released import RELEASES
     from xdeval.evaluation.reproduce import PUBLIC_SCORES
 
     wanted = [asset for dataset in DATASETS.values() for asset in dataset.assets]
     if everything:
         wanted += [scores.asset for scores in PUBLIC_SCORES]
+        wanted += [release.checkpoint for release in RELEASES.values()]
     for asset in wanted:
         if to:
             assets.copy_to_mirror(asset, to)

@@ -1,7 +1,7 @@
 """Detectors: features in, a score for each snippet out. PyTorch is imported only on demand."""
 
 from xdeval.detectors.interface import Detector, Mode, Precision, Scorer
-from xdeval.detectors.loading import load_detector
+from xdeval.detectors.loading import load_detector, torch_detector
 from xdeval.detectors.released import RELEASES
 
-__all__ = ["RELEASES", "Detector", "Mode", "Precision", "Scorer", "load_detector"]
+__all__ = ["RELEASES", "Detector", "Mode", "Precision", "Scorer", "load_detector", "torch_detector"]

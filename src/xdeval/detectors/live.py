@@ -1,28 +1,29 @@
 """HL-Net's causal head, one snippet at a time."""
 
+from typing import Any
+
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from xdeval.arrays import Array, as_numbers, require_finite
 from xdeval.detectors.interface import Detector
-from xdeval.detectors.modules import ModuleScorer, as_tensors
-from xdeval.detectors.networks.hlnet import HLNet
-from xdeval.errors import InputError, naming
+from xdeval.errors import InputError, naming, require_extra
 
 
 class LiveScorer:
     """Gives the scores of an online run as snippets arrive. It keeps four small rows a crop."""
 
     def __init__(self, detector: Detector, *, device: str = "cpu") -> None:
+        require_extra("torch", extra="torch", purpose="Scoring a live stream")
+        from xdeval.detectors.modules import ModuleScorer
+        from xdeval.detectors.networks.hlnet import HLNet
+
         online = detector.online
         if not (isinstance(online, ModuleScorer) and isinstance(online.module, HLNet)):
             raise InputError(f"{detector.name} has no head that streams; use an HL-Net")
         self._streams = detector.streams
-        self._device = online.placed(device, "float32").device
-        self._network = online.module
-        self._history: Tensor | None = None
+        self._scorer = online.placed(device, "float32")
+        self._history: Any = None
 
     def push(self, **snippet: ArrayLike) -> float:
         """The next snippet's score, from a (width,) or (crops, width) array for each stream."""
@@ -32,10 +33,8 @@ class LiveScorer:
         crops = max(map(len, rows)) if self._history is None else len(self._history)
         if {len(stream) for stream in rows} | {1} != {1, crops}:
             raise InputError(f"give {crops} crops in every snippet, or call reset() first")
-        with torch.inference_mode():
-            inputs = [tensor.to(self._device) for tensor in as_tensors(*rows)]
-            logits, self._history = self._network.step(*inputs, history=self._history)
-            return float(logits.double().sigmoid().mean())
+        score, self._history = self._scorer.step(*rows, history=self._history)
+        return score
 
     def reset(self) -> None:
         """Forget the past, as at the start of a video."""

@@ -6,12 +6,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xdeval.assets import fetch
 from xdeval.detectors.interface import Detector
 from xdeval.detectors.released import RELEASES
 from xdeval.errors import InputError, require_extra
 from xdeval.files import PathLike
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _FACTORY = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 
@@ -32,6 +36,22 @@ def load_detector(
     raise InputError(
         f"unknown detector {text!r}; give one of {', '.join(RELEASES)}, the path of a checkpoint "
         "file, or package.module:factory"
+    )
+
+
+def torch_detector(
+    module: "nn.Module", *, streams: Mapping[str, int], causal: bool = False
+) -> Detector:
+    """A detector from a module that takes one (batch, snippets, width) tensor for each stream,
+    and returns logits of shape (batch, snippets) or (batch, snippets, 1)."""
+    from xdeval.detectors.modules import ModuleScorer
+
+    scorer = ModuleScorer(module)
+    return Detector(
+        streams=streams,
+        offline=None if causal else scorer,
+        online=scorer if causal else None,
+        name=type(module).__name__,
     )
 
 

@@ -1,14 +1,15 @@
 """PyTorch modules as detectors: devices, precision and threads."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from xdeval.arrays import Array
-from xdeval.detectors.interface import Detector, Precision, Scorer
+from xdeval.detectors.interface import Precision, Scorer
 from xdeval.errors import InputError, choose
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
@@ -46,6 +47,14 @@ class ModuleScorer(Scorer):
                 parts.append(_as_logits(forward(*inputs), inputs[0].shape[:2]))
         return torch.cat(parts)
 
+    def step(self, *streams: Array, history: Tensor | None) -> tuple[float, Tensor]:
+        """One snippet's score and the new history, from a module that has a `step` method."""
+        step: Any = self.module.step
+        with torch.inference_mode():
+            inputs = [tensor.to(self.device) for tensor in as_tensors(*streams)]
+            logits, after = step(*inputs, history=history)
+            return float(logits.double().sigmoid().mean()), after
+
     def placed(self, device: str | None, precision: Precision) -> "ModuleScorer":
         choose("precision", precision, PRECISIONS)
         device = choose_device(device)
@@ -62,20 +71,6 @@ class ModuleScorer(Scorer):
             yield count
         finally:
             torch.set_num_threads(threads)
-
-
-def torch_detector(
-    module: nn.Module, *, streams: Mapping[str, int], causal: bool = False
-) -> Detector:
-    """A detector from a module that takes one (batch, snippets, width) tensor for each stream,
-    and returns logits of shape (batch, snippets) or (batch, snippets, 1)."""
-    scorer = ModuleScorer(module)
-    return Detector(
-        streams=streams,
-        offline=None if causal else scorer,
-        online=scorer if causal else None,
-        name=type(module).__name__,
-    )
 
 
 def as_tensors(*streams: Array) -> list[Tensor]:

@@ -32,10 +32,12 @@ def map_videos(
     results = {}
     done, total = 0, sum(video.snippets for video in videos)
     with scorer.workers(len(videos)) as count, ThreadPoolExecutor(count) as pool:
+        # Longest first: later videos reuse its memory, and none is left running alone at the end.
+        queue = sorted(videos, key=lambda video: -video.snippets)
         # One worker is this thread, where a user's debugger and thread-local settings are.
-        outcomes = (pool.map if count > 1 else map)(work, videos)
+        outcomes = (pool.map if count > 1 else map)(work, queue)
         try:
-            for video, outcome in zip(videos, outcomes, strict=True):
+            for video, outcome in zip(queue, outcomes, strict=True):
                 results[video.id] = outcome
                 done += video.snippets
                 if progress:
