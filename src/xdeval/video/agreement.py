@@ -59,9 +59,7 @@ def agreement_table(agreements: Sequence[Agreement]) -> Table:
         Row([Cell(f"{v:.4f}" if isinstance(v, float) else str(v)) for v in astuple(agreement)])
         for agreement in agreements
     ]
-    note = (
-        "Unrelated: the cosine with the official rows half a video away. A match is far above it."
-    )
+    note = "Unrelated: the cosine with the official rows half a video away. A match is well above."
     return Table("Agreement with the official features, row by row", columns, rows, [note])
 
 

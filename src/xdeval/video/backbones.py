@@ -41,7 +41,7 @@ class Backbone(ABC):
         # cuDNN would otherwise round float32 to ten bits.
         with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             rows = self.embed(snippets).float().cpu()
-        return rows.unflatten(0, (-1, self.crops)).transpose(0, 1).contiguous().numpy()
+        return rows.reshape(len(snippets), self.crops, -1).transpose(0, 1).contiguous().numpy()
 
     @abstractmethod
     def embed(self, snippets: Sequence[Snippet]) -> Tensor:

@@ -4,6 +4,7 @@ import errno
 import math
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import av
 from av import AudioFrame, Packet, VideoFrame, VideoStream
@@ -21,6 +22,8 @@ from xdeval.video.sound import Sound, frame_samples
 RESTART_BACK_SECONDS, RESTART_FORWARD_SECONDS = 1, 10
 # Containers state their length loosely.
 LENGTH_SLACK_SECONDS = 0.5
+# These store only when a frame is decoded, and FFmpeg's guess of when it is shown is out of order.
+UNTIMED_FORMATS = ("avi", "asf")
 
 
 class Clock:
@@ -51,9 +54,12 @@ class Decoder:
         self.stated_seconds = container.duration / av.time_base if container.duration else None
         self.display = Display()
         self.pictures = self.bad_packets = 0
+        self.failure: av.FFmpegError | None = None
+        """What stopped the reading, if it was not the end."""
         self._origin = (container.start_time or 0) / av.time_base
         self._reached = self._origin
-        splice = not live and bool(container.format.flags & Flags.ts_discont.value)
+        self._decoder_delay: int | None = None
+        splice = not live and Flags.ts_discont in Flags(container.format.flags)
         self.picture_clock = Clock(self._origin - offset, splice_jumps=splice)
         self._sound_clock = Clock(self._origin - offset, splice_jumps=splice)
 
@@ -69,20 +75,32 @@ class Decoder:
         if sound and self.audio is not None and self.audio.codec_context is None:
             raise InputError("its sound is in a codec that cannot be decoded; convert it to AAC")
         self.video.thread_type = "AUTO"
-        last_picture = time.monotonic()
-        for packet in self._container.demux():
+        for packet in self._packets(timeout_seconds):
             if packet.pts is not None and packet.time_base:
                 end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
                 self._reached = max(self._reached, end)
             if pictures and packet.stream is self.video:
                 yield from map(self._timed_picture, self._decode(packet))
-                last_picture = time.monotonic()
-            elif time.monotonic() - last_picture > timeout_seconds:
-                raise av.TimeoutError(errno.ETIMEDOUT, "no picture")
             elif sound and packet.stream is self.audio:
                 yield from map(self._timed_sound, self._decode(packet))
 
-    def _decode(self, packet: Packet) -> list:
+    def _packets(self, timeout_seconds: float) -> Iterator["Packet[Any]"]:
+        last_picture = time.monotonic()
+        try:
+            for packet in self._container.demux():
+                yield packet
+                if packet.stream is self.video:
+                    last_picture = time.monotonic()
+                elif time.monotonic() - last_picture > timeout_seconds:
+                    raise av.TimeoutError(errno.ETIMEDOUT, "no picture")
+        except av.FFmpegError as error:
+            self.failure = error
+            for stream in filter(None, (self.video, self.audio)):
+                empty: Packet[Any] = Packet()  # It draws out the frames that a decoder still holds.
+                empty.stream, empty.time_base = stream, stream.time_base
+                yield empty
+
+    def _decode(self, packet: "Packet[Any]") -> list[Any]:
         try:
             frames = packet.decode()
         except av.FFmpegError:
@@ -97,7 +115,16 @@ class Decoder:
             self.display = Display.of(frame, float(self.video.sample_aspect_ratio or 1))
         self.pictures += 1
         duration = frame.duration * (frame.time_base or 0) or 1 / (self.video.guessed_rate or FPS)
-        return frame, self.picture_clock.place(frame.time, float(duration))
+        return frame, self.picture_clock.place(self._stamp(frame), float(duration))
+
+    def _stamp(self, frame: VideoFrame) -> float | None:
+        if self._container.format.name not in UNTIMED_FORMATS:
+            return frame.time
+        if frame.dts is None or not frame.time_base:
+            return None
+        if self._decoder_delay is None:
+            self._decoder_delay = frame.dts - (self.video.start_time or 0)
+        return float((frame.dts - self._decoder_delay) * frame.time_base)
 
     def _timed_sound(self, frame: AudioFrame) -> Sound:
         seconds = self._sound_clock.place(frame.time, frame.samples / frame.sample_rate)

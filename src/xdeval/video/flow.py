@@ -15,8 +15,8 @@ if not hasattr(cv2, "optflow"):
 
 def optical_flow(before: Array, after: Array) -> Array:
     """(height, width, 2): how many pixels each point of an RGB picture moves right and down."""
+    flow = np.zeros((*before.shape[:2], 2), np.float32)
     if np.array_equal(before, after):  # Sources below 24 frames a second repeat many frames.
-        return np.zeros((*before.shape[:2], 2), np.float32)
+        return flow
     first, second = (cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in (before, after))
-    flow: Array = cv2.optflow.DualTVL1OpticalFlow_create().calc(first, second, None)
-    return flow
+    return cv2.optflow.DualTVL1OpticalFlow.create().calc(first, second, flow)

@@ -81,6 +81,8 @@ class Monitor:
     false, and a pause of over 2 s between frames is a gap.
     """
 
+    _last_seconds: float
+
     def __init__(
         self, detector: VideoDetector, rule: AlarmRule | None = None, *, sound: bool = True
     ) -> None:

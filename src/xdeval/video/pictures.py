@@ -15,7 +15,6 @@ Picture = dict[int, Array]
 """A frame as (height, width, 3) RGB bytes, under the length of its short side."""
 
 MAX_ASPECT = 16
-_INTERPOLATION = Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,11 @@ class Scaler:
         return {side: self._upright(self._scaled(frame, side)) for side in self._reformatters}
 
     def _scaled(self, frame: VideoFrame, side: int) -> Array:
-        width, height = round(side * max(self._aspect, 1)), round(side / min(self._aspect, 1))
+        # FFmpeg takes twice as long over an odd width.
+        long = max(side, 2 * round(side * max(self._aspect, 1 / self._aspect) / 2))
+        width, height = (long, side) if self._aspect > 1 else (side, long)
         scaled = self._reformatters[side].reformat(
-            frame, width, height, "rgb24", interpolation=_INTERPOLATION, threads=1
+            frame, width, height, "rgb24", interpolation=Interpolation.BILINEAR
         )
         return scaled.to_ndarray()
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import av
-from av import VideoFrame
 
 from xdeval.errors import InputError, counted, naming
 from xdeval.features import Progress
@@ -95,10 +94,10 @@ class Recording:
     def _cut(
         self, video: Decoder, audio: Decoder | None, sides: Iterable[int]
     ) -> Iterator[Snippet]:
-        sounds = self._readable(audio, pictures=False) if audio and audio.audio else ()
+        sounds = audio.read(pictures=False, sound=True) if audio and audio.audio else ()
         feed = (item for item in sounds if isinstance(item, Sound))
         cutter = Cutter(sides, SoundTrack(feed), live=False)
-        for item in self._readable(video, pictures=True):
+        for item in video.read(pictures=True, sound=False):
             if not isinstance(item, Sound):
                 yield from cutter.add(*item, video.display)
         if not video.pictures:
@@ -106,16 +105,8 @@ class Recording:
         self.seconds = video.picture_clock.end
         yield from cutter.finish(self.seconds)
 
-    def _readable(
-        self, decoder: Decoder, *, pictures: bool
-    ) -> Iterator[tuple[VideoFrame, float] | Sound]:
-        try:
-            yield from decoder.read(pictures=pictures, sound=not pictures)
-        except av.FFmpegError:
-            decoder.bad_packets += 1
-
     def _take_notes(self, video: Decoder, audio: Decoder | None) -> None:
-        bad_packets = video.bad_packets + (audio.bad_packets if audio else 0)
+        bad_packets = video.bad_packets + bool(video.failure) + (audio.bad_packets if audio else 0)
         self.damaged = video.ended_early or bool(bad_packets)
         if video.ended_early:
             self.notes.append(

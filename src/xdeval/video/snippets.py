@@ -57,9 +57,10 @@ class Cutter:
         self._frame = frame
 
     def finish(self, end_seconds: float) -> Iterator[Snippet]:
-        """A clip too short for one snippet is filled with its last frame."""
+        """A file too short for one snippet is filled with its last frame."""
         self.track.flush()
-        yield from self._show_until(max(_tick(end_seconds), SNIPPET_FRAMES + 1))
+        least = 0 if self._live else SNIPPET_FRAMES + 1
+        yield from self._show_until(max(_tick(end_seconds), least))
         yield from self.ready(patience=0)
 
     def ready(self, patience: int = PATIENCE_SNIPPETS) -> Iterator[Snippet]:

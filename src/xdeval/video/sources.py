@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 
 import av
@@ -19,6 +19,8 @@ from xdeval.video.snippets import Cutter, Snippet
 from xdeval.video.sound import Sound, SoundTrack
 
 PROBE_SECONDS = 2
+# A recording that is cut short would otherwise be fetched for ever.
+RECORDING_RECONNECTS = 3
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10
 
 
@@ -40,7 +42,7 @@ class Connection:
     """FFmpeg's name for a kind of device, such as avfoundation. /dev/video* needs none."""
     timeout_seconds: float = 10
     reconnects: int | None = None
-    """How many attempts in a row may fail before giving up. By default, any number."""
+    """How many attempts in a row may fail before giving up. A camera has no limit by default."""
 
     def __post_init__(self) -> None:
         if not 0 < self.timeout_seconds < math.inf or (self.reconnects or 0) < 0:
@@ -67,7 +69,7 @@ class LiveSource:
         self._started: float | None = None
         self._next_index = 0
 
-    def read(self, stopped: threading.Event) -> Iterator[Snippet | Notice]:
+    def read(self, stopped: threading.Event) -> Generator[Snippet | Notice, None, None]:
         failures, pause = 0, FIRST_PAUSE_SECONDS
         while not stopped.is_set():
             before = self._next_index
@@ -85,7 +87,8 @@ class LiveSource:
             if self._next_index > before:
                 failures, pause = 0, FIRST_PAUSE_SECONDS
             yield {"type": "disconnected", "source": self.name, "reason": reason}
-            if failures == self._connection.reconnects:
+            most = self._connection.reconnects
+            if failures == (RECORDING_RECONNECTS if most is None and self.is_recording else most):
                 raise InputError(f"{self.name}: was lost ({reason}); check it, or --reconnects")
             stopped.wait(pause)
             failures, pause = failures + 1, min(2 * pause, LONGEST_PAUSE_SECONDS)
@@ -122,25 +125,20 @@ class LiveSource:
         listening = self._sound and decoder.audio is not None
         cutter = Cutter(self._sides, SoundTrack(None if listening else iter(())), live=True)
         timeout = self._connection.timeout_seconds
-        items = decoder.read(pictures=True, sound=listening, timeout_seconds=timeout)
-        lost: Exception = _LostError("it ended")
-        try:
-            for item in items:
-                if stopped.is_set():
-                    return
-                if isinstance(item, Sound):
-                    cutter.track.add(item)
-                    yield from cutter.ready()
-                else:
-                    yield from cutter.add(*item, decoder.display)
-            if self.is_recording and not decoder.ended_early:
-                yield from cutter.finish(decoder.picture_clock.end)
+        for item in decoder.read(pictures=True, sound=listening, timeout_seconds=timeout):
+            if stopped.is_set():
                 return
-        except av.FFmpegError as error:
-            lost = error
-        if not self.is_recording:  # A recording's last snippets come again, with their sound.
-            yield from cutter.ready(patience=0)
-        raise lost
+            if isinstance(item, Sound):
+                cutter.track.add(item)
+                yield from cutter.ready()
+            else:
+                yield from cutter.add(*item, decoder.display)
+        # A recording that was lost gives its last snippets again, with their sound.
+        whole = self.is_recording and not decoder.ended_early
+        if whole or not self.is_recording:
+            yield from cutter.finish(decoder.picture_clock.end)
+        if not whole:
+            raise decoder.failure or _LostError("it ended")
 
     def _reason(self, error: Exception) -> str:
         # FFmpeg's own message repeats the address.

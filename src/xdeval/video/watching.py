@@ -27,7 +27,7 @@ def watch(
     rule: AlarmRule | None = None,
     *,
     connection: Connection | None = None,
-) -> Generator[Notice]:
+) -> Generator[Notice, None, None]:
     """Any open event is ended when the source is, also by an error or by Ctrl-C."""
     address, connection = os.fspath(source), connection or Connection()
     if not (os.path.exists(address) or "://" in address or connection.input_format):
@@ -54,13 +54,13 @@ def watch(
     yield from judge.stop("finished")
 
 
-def _from_file(recording: Recording, sides: set[int], sound: bool) -> Generator[Item]:
+def _from_file(recording: Recording, sides: set[int], sound: bool) -> Generator[Item, None, None]:
     yield from recording.snippets(sides, sound=sound)
     for note in recording.notes if recording.damaged else ():
         yield {"type": "damaged", "message": f"{recording.path}: {note}"}
 
 
-def _from_thread(source: LiveSource) -> Generator[Item]:
+def _from_thread(source: LiveSource) -> Generator[Item, None, None]:
     backlog = Backlog()
 
     def read() -> None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from xdeval.video.networks.layers import Convolution, MaxPool, Weights
+from xdeval.video.networks.winograd import CubeConvolution
 
 BATCH_NORM_EPSILON = 1e-3
 # A block's channels: direct, into and out of the wide branch, of the narrow one, and pooled.
@@ -36,7 +37,8 @@ class Block(nn.Module):
         self.outputs = direct + wide + narrow + pooled
 
         def unit(key: str, inputs: int, outputs: int, size: int = 1) -> Convolution:
-            return Convolution(*_folded(weights, f"Mixed_{name}.{key}", inputs, outputs, size))
+            kind = CubeConvolution if size == 3 else Convolution
+            return kind(*_folded(weights, f"Mixed_{name}.{key}", inputs, outputs, size))
 
         self.branches = nn.ModuleList(
             [
@@ -74,7 +76,7 @@ class I3D(nn.Module):
             Stem(*_folded(weights, "Conv3d_1a_7x7", channels, 64, 7)),
             MaxPool((1, 3, 3), (1, 2, 2)),
             Convolution(*_folded(weights, "Conv3d_2b_1x1", 64, 64, 1)),
-            Convolution(*_folded(weights, "Conv3d_2c_3x3", 64, 192, 3)),
+            CubeConvolution(*_folded(weights, "Conv3d_2c_3x3", 64, 192, 3)),
         )
         inputs = 192
         for name in BLOCKS:
@@ -90,7 +92,8 @@ class I3D(nn.Module):
 
 
 def _paired(tensor: Tensor) -> Tensor:
-    return tensor.movedim(1, -1).unflatten(3, (-1, 2)).flatten(4).movedim(-1, 1)
+    pixels = tensor.movedim(1, -1)
+    return pixels.reshape(*pixels.shape[:3], -1, 2 * tensor.shape[1]).movedim(-1, 1)
 
 
 def _folded(

@@ -40,25 +40,34 @@ class Convolution(Layer):
     """In two or three dimensions, then ReLU. By default the size is kept."""
 
     def __init__(
-        self, weight: Tensor, bias: Tensor, stride: Sequence[int] = (), padding: Sequence[int] = ()
+        self,
+        weight: Tensor,
+        bias: Tensor,
+        stride: Sequence[int] = (),
+        padding: Sequence[int] = (),
+        *,
+        relu: bool = True,
     ) -> None:
         super().__init__(channels_last(weight), bias)
         self.stride = list(stride) or [1] * (weight.ndim - 2)
         self.padding = list(padding) or [size // 2 for size in weight.shape[2:]]
+        self.relu = relu
         self._packed: Tensor | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         if not _suits_onednn(input):
             convolve = functional.conv3d if input.ndim == 5 else functional.conv2d
-            return convolve(input, self.weight, self.bias, self.stride, self.padding).relu_()
+            output: Tensor = convolve(input, self.weight, self.bias, self.stride, self.padding)
+            return output.relu_() if self.relu else output
         # Called directly, oneDNN fuses the ReLU and reorders the weights once, not on each call.
         geometry = self.padding, self.stride, [1] * len(self.stride), 1
         if self._packed is None:
             self._packed = torch.ops.mkldnn._reorder_convolution_weight(
                 self.weight, *geometry, list(input.shape)
             )
-        output: Tensor = torch.ops.mkldnn._convolution_pointwise(
-            channels_last(input), self._packed, self.bias, *geometry, "relu", [], ""
+        then = "relu" if self.relu else "none"
+        output = torch.ops.mkldnn._convolution_pointwise(
+            channels_last(input), self._packed, self.bias, *geometry, then, [], ""
         )
         return output
 

@@ -1,0 +1,105 @@
+"""How many times faster than real time a video is streamed, decoding included.
+
+    python benchmarks/video_stream.py --i3d DIR --vggish DIR
+
+The folders are the checkouts that video_networks.py takes. The clip is synthetic (H.264 and AAC)
+and the weights are random, which changes no network's time.
+"""
+
+import argparse
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir
+from dataclasses import asdict
+from pathlib import Path
+
+import av
+import torch
+
+from xdeval.detectors import RELEASES
+from xdeval.detectors.checkpoints import network_detector
+from xdeval.detectors.networks.hlnet import HLNet
+from xdeval.video import VideoDetector, watch
+from xdeval.video.plans import plans_for_streams
+
+SECONDS = 40
+WEIGHTS = {"own-rgb": "rgb.pt", "own-audio": "audio.pt"}
+# Picture size, crops and precision.
+CASES = [
+    ("1280x720", 1, "float32"),
+    ("1280x720", 1, "bfloat16"),
+    ("1920x1080", 1, "float32"),
+    ("1280x720", 5, "float32"),
+]
+
+
+def write_clip(size):
+    pictures = f"testsrc2=s={size}:r=30:d={SECONDS},noise=alls=4:allf=t[out0]"
+    sound = f"anoisesrc=r=48000:d={SECONDS}[out1]"
+    with av.open(f"{pictures};{sound}", "r", "lavfi") as source, av.open(f"{size}.mp4", "w") as out:
+        video = out.add_stream("libx264", 30, {"preset": "superfast", "b": "4M"})
+        video.width, video.height = map(int, size.split("x"))
+        audio = out.add_stream("aac", 48_000)
+        for frame in source.decode():
+            if isinstance(frame, av.VideoFrame):
+                frame.pict_type = av.video.frame.PictureType.NONE
+            out.mux((video if isinstance(frame, av.VideoFrame) else audio).encode(frame))
+        out.mux(video.encode() + audio.encode())
+
+
+def detector():
+    """HL-Net over I3D and VGGish, with the weights in the working folder."""
+    streams = {"own-rgb": 1024, "own-audio": 128}
+    plans = plans_for_streams(
+        "own-rgb=rgb,own-audio=audio", crops=5, precision="float32", weights=WEIGHTS
+    )
+    plain = network_detector(HLNet(), RELEASES["hlnet"], name="random", streams=streams)
+    object.__setattr__(plain, "recipes", {plan.stream: asdict(plan.recipe) for plan in plans})
+    return plain
+
+
+def in_python(size, crops, precision):
+    loaded = VideoDetector(
+        detector(), mode="online", crops=crops, precision=precision, weights=WEIGHTS
+    )
+    notices = watch(f"{size}.mp4", loaded)
+    times = [time.perf_counter() for notice in notices if notice["type"] == "score"]
+    return (len(times) - 1) * 2 / 3 / (times[-1] - times[0])
+
+
+def as_command(size, crops, precision):
+    command = [sys.executable, "-m", "xdeval", "stream", f"{size}.mp4", f"--crops={crops}"]
+    command += ["--detector=video_stream:detector", f"--precision={precision}"]
+    command += [f"--weights={stream}={path}" for stream, path in WEIGHTS.items()]
+    start, environment = time.perf_counter(), os.environ | {"PYTHONPATH": sys.path[0]}
+    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+    return SECONDS / (time.perf_counter() - start)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--i3d", type=os.path.abspath, required=True)
+    parser.add_argument("--vggish", type=os.path.abspath, required=True)
+    parser.add_argument("--rows", type=int, nargs="+", default=range(len(CASES)))
+    options = parser.parse_args()
+    sys.path.append(options.vggish)
+    from torchvggish.vggish import _vgg
+
+    inception = runpy.run_path(f"{options.i3d}/pytorch_i3d.py")["InceptionI3d"]
+    print("| Video | Crops | Precision | Running | Whole command |\n|---|---:|---|---:|---:|")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        torch.save(inception().state_dict(), "rgb.pt")
+        torch.save(_vgg().state_dict(), "audio.pt")
+        for case in (CASES[row] for row in options.rows):
+            if not Path(f"{case[0]}.mp4").exists():
+                write_clip(case[0])
+            speeds = f"{in_python(*case):.1f}x", f"{as_command(*case):.1f}x"
+            print(f"| {' | '.join(map(str, case + speeds))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

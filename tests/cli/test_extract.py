@@ -1,0 +1,142 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from video.clips import Track, cut_short, flashes, noise, write_clip
+
+from xdeval.video import extract_features, storing
+
+pytest_plugins = ["video.fixtures"]
+
+
+@pytest.fixture
+def extract(cli, tiny, tmp_path, monkeypatch):
+    """Runs in a folder whose videos/ holds two clips."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "videos").mkdir()
+    write_clip("videos/a.1__#1_label_A.mp4", 7, noise(1), sound=Track(7))
+    write_clip("videos/b c.mkv", 1, noise(2))
+
+    def run(*options):
+        return cli("extract", "videos", "--out", "out", "--streams", f"hf:{tiny}", *options)
+
+    return run
+
+
+def statuses(outcome):
+    return [video["status"] for video in json.loads(outcome.out)["videos"]]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_layout_is_the_benchmarks_and_check_and_run_read_it(extract, cli, pinned, tmp_path):
+    outcome = extract("--streams", "rgb,audio", "--crops", 1)
+    assert outcome.out == (
+        "2 videos extracted, 0 up to date, 0 failed: 11 snippets of rgb, audio in out\n"
+    )
+    assert "b c.mkv: has no sound track, which is treated as silence" in outcome.err
+    assert np.load("out/i3d-features/RGB/a.1__#1_label_A__0.npy").shape == (10, 1024)
+    assert np.load("out/vggish-features/b c__vggish.npy").shape == (1, 128)
+    assert cli("data", "check", "out", "--split", "all").status == 0
+    assert cli("run", "hlnet", "--features", "out", "--split", "all", "--out", "s.npz").status == 0
+    direct = json.loads(cli("detect", "videos", "--crops", 1, "--json").out)["videos"][0]["scores"]
+    np.testing.assert_allclose(direct, np.load("s.npz")["a.1__#1_label_A"], rtol=1e-4)
+
+
+def test_a_rerun_skips_only_what_matches(extract, tiny, tmp_path):
+    from video.fixtures import save_tiny_model
+
+    assert statuses(extract("--json")) == ["extracted", "extracted"]
+    assert statuses(extract("--json")) == ["skipped", "skipped"]
+    write_clip("videos/b c.mkv", 1, flashes((0, 1)))
+    assert statuses(extract("--json")) == ["skipped", "extracted"]
+    np.save("out/tiny/b c__3.npy", np.zeros((1, 12), np.float32))
+    assert statuses(extract("--json")) == ["skipped", "extracted"]
+    moved = shutil.copytree(tiny, "moved/tiny")
+    assert statuses(extract("--json", "--streams", f"hf:{moved}")) == ["skipped", "skipped"]
+    save_tiny_model(moved, seed=1)
+    assert statuses(extract("--json", "--streams", f"hf:{moved}")) == ["extracted", "extracted"]
+    assert statuses(extract("--json", "--crops", 1)) == ["extracted", "extracted"]
+    assert len(list(tmp_path.glob("out/tiny/*.npy"))) == 2
+
+
+def test_a_bad_file_does_not_stop_the_rest_and_sets_the_exit_status(extract, tmp_path):
+    (tmp_path / "videos/0.mp4").write_bytes(b"not a video")
+    outcome = extract("--json")
+    assert (outcome.status, statuses(outcome)) == (1, ["failed", "extracted", "extracted"])
+    assert "error: videos/0.mp4: cannot be read as a video" in outcome.err
+    cut_short(tmp_path / "videos/0.mp4")
+    for status in "extracted", "skipped":
+        outcome = extract("--json")
+        assert (outcome.status, statuses(outcome)[0]) == (1, status)
+        assert "videos/0.mp4: is cut short" in outcome.err
+
+
+def test_a_failure_midway_keeps_the_earlier_features(extract, tmp_path, monkeypatch):
+    extract()
+    before, append = contents(tmp_path / "out"), storing.RowWriter.append
+    monkeypatch.setattr(storing.RowWriter, "append", lambda *a: (append(*a), 1 / 0))
+    assert statuses(extract("--json", "--precision", "bfloat16")) == ["failed", "failed"]
+    assert contents(tmp_path / "out") == before
+
+
+def test_features_from_elsewhere_are_never_overwritten(extract, tmp_path):
+    (tmp_path / "out/tiny").mkdir(parents=True)
+    (tmp_path / "out/tiny/b c__0.npy").write_bytes(b"official")
+    assert "was not written by xdeval" in extract().err
+    assert (tmp_path / "out/tiny/b c__0.npy").read_bytes() == b"official"
+
+
+def test_a_cluster_writes_the_same_features_as_python_does(extract, tiny, tmp_path):
+    from distributed import LocalCluster
+
+    (tmp_path / "videos/0.mp4").write_bytes(b"not a video")
+    extract_features("videos", "here", streams=f"hf:{tiny}")
+    options = {"processes": False, "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **options) as cluster:
+        outcome = extract("--json", "--cluster", cluster.scheduler_address)
+    assert statuses(outcome) == ["failed", "extracted", "extracted"]
+    files = list(tmp_path.glob("here/tiny/*.npy"))
+    assert len(files) == 10
+    for file in files:
+        np.testing.assert_allclose(np.load(f"out/tiny/{file.name}"), np.load(file), atol=1e-5)
+
+
+def test_compare_measures_a_known_difference(extract, tmp_path):
+    extract()
+    ours = np.load("out/tiny/a.1__#1_label_A__0.npy")[:-1].astype(float)
+    # At right angles to each row, and as long, so the two are 45 degrees apart.
+    across = (ours.reshape(9, 6, 2)[..., ::-1] * [1, -1]).reshape(9, 12)
+    (tmp_path / "official/tiny").mkdir(parents=True)
+    np.save("official/tiny/a.1__1_label_A__0.npy", ours + across)
+    (found,) = json.loads(extract("--compare", "official", "--json").out)["agreement"]
+    assert (found["videos"], found["other_length"]) == (1, 1)
+    for name in "mean_cosine", "lowest_cosine", "relative_error":
+        assert found[name] == pytest.approx(np.sqrt(0.5))
+    assert "0.7071" in extract("--compare", "official").out
+    assert "none of these streams" in extract("--compare", "official", "--streams", "rgb").err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--streams", "rbg"], "unknown stream 'rbg'"),
+        (["--streams", "rgb,rgb"], "each once"),
+        (["--streams", "rgb=c3d"], "names an official stream"),
+        (["--streams", "hf:videos"], "holds no Transformers weights"),
+        (["--crops", 3], "--crops is 1 or 5"),
+        (["--weights", "file.pt"], "STREAM=PATH"),
+        (["--weights", "rgb=file.pt"], "--weights names rgb"),
+        (["--device", "cuda:9"], "no device"),
+        (["--out", "clips"], "would be read back as the stream clip"),
+        (["other/B_C.mp4"], "name the same video"),
+    ],
+)
+def test_wrong_options_are_refused_before_any_work(extract, options, message, tmp_path):
+    outcome = extract(*options)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,140 @@
+"""Stand-ins for the networks' weights, a planted detector, and a camera on 127.0.0.1."""
+
+import hashlib
+import socketserver
+import sys
+import threading
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from video import plain
+from video.clips import BRIGHT, DARK, flat, write_clip
+
+from xdeval.assets import cache_folder
+from xdeval.detectors import RELEASES
+from xdeval.detectors.checkpoints import network_detector
+from xdeval.detectors.networks.hlnet import HLNet
+from xdeval.features.provenance import stream_recipe
+from xdeval.video import VideoDetector, extract_features
+from xdeval.video.weights import OFFICIAL
+
+
+@pytest.fixture(scope="session")
+def random_weights(private_cache_and_no_network):
+    """Each official stream's state_dict, saved in the cache in PyTorch's old file format."""
+    found = {}
+    for seed, (stream, (network, shape)) in enumerate(plain.NETWORKS.items()):
+        state, asset = plain.Random(seed), replace(OFFICIAL[stream].weights, commit="random")
+        network(state, torch.zeros(0, *shape))
+        path = cache_folder() / asset.location
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.save(dict(state), path, _use_new_zipfile_serialization=False)
+        asset = replace(asset, sha256=hashlib.sha256(path.read_bytes()).hexdigest(), git_blob="")
+        found[stream] = SimpleNamespace(state=state, path=path, asset=asset)
+    return found
+
+
+@pytest.fixture
+def pinned(random_weights, monkeypatch):
+    """Pins the random weights in place of the official ones."""
+    for stream, weights in random_weights.items():
+        monkeypatch.setitem(OFFICIAL, stream, replace(OFFICIAL[stream], weights=weights.asset))
+    return random_weights
+
+
+def save_tiny_model(folder, seed=0):
+    from transformers import CLIPConfig, CLIPImageProcessorPil, CLIPModel
+
+    torch.manual_seed(seed)
+    tower = {"hidden_size": 16, "intermediate_size": 16}
+    tower |= {"num_hidden_layers": 1, "num_attention_heads": 2}
+    config = CLIPConfig(
+        text_config=tower | {"vocab_size": 8, "bos_token_id": 0, "eos_token_id": 1},
+        vision_config=tower | {"image_size": 28, "patch_size": 14},
+        projection_dim=12,
+    )
+    CLIPModel(config).save_pretrained(folder)
+    CLIPImageProcessorPil(size={"shortest_edge": 28}, crop_size=28).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A CLIP with random weights, whose stream is called tiny and is 12 wide."""
+    return save_tiny_model(tmp_path_factory.mktemp("model") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def planted(tiny, tmp_path_factory):
+    """An HL-Net whose online logit is 4 on bright pictures and -4 on dark ones.
+
+    Like a trained one, it runs high on the first four snippets: its logit is 8 higher there.
+    """
+    folder = tmp_path_factory.mktemp("planted")
+    clips = [write_clip(folder / f"{v}.mp4", 1, lambda _, v=v: flat(v)) for v in (DARK, BRIGHT)]
+    extract_features(clips, folder, streams=f"hf:{tiny}", crops=1)
+    files = [folder / "tiny" / f"{level}__0.npy" for level in (DARK, BRIGHT)]
+    dark, bright = (torch.from_numpy(np.load(file)[0]) for file in files)
+    direction = (bright - dark) / (bright - dark).square().sum()
+    torch.manual_seed(0)
+    network = HLNet(12)
+    layers = [network.fusion[0], network.fusion[2], *network.online_layers]
+    with torch.no_grad():
+        for layer in layers:  # Channel 0 is the brightness, and channel 1 is always 1.
+            torch.nn.init.eye_(layer.weight)
+            layer.bias.zero_()
+        layers[0].weight[0], layers[0].weight[1] = direction, 0
+        layers[0].bias[0], layers[0].bias[1] = -direction @ dark, 1
+        head = network.online_head
+        head.weight.zero_()
+        head.weight[0, 0, 4], head.weight[0, 1, 0], head.bias[0] = 8, -8, 4
+    detector = network_detector(network, RELEASES["hlnet"], name="planted", streams={"tiny": 12})
+    object.__setattr__(detector, "recipes", {"tiny": stream_recipe(files)})
+    return detector
+
+
+@pytest.fixture(scope="session")
+def online(planted):
+    return VideoDetector(planted, mode="online")
+
+
+@pytest.fixture
+def planted_option(planted, monkeypatch):
+    monkeypatch.setitem(sys.modules, "planted", SimpleNamespace(detector=planted))
+    return "--detector", "planted:detector"
+
+
+@pytest.fixture
+def camera():
+    """Serves HTTP. Each connection runs the next script, which is given `send` and `stall`."""
+    servers, done = [], threading.Event()
+
+    def serve(*scripts):
+        remaining = iter(scripts)
+
+        class Handler(socketserver.StreamRequestHandler):
+            def handle(self):
+                while self.rfile.readline().strip():
+                    pass
+                script = next(remaining, None)
+                try:
+                    self.wfile.write(b"HTTP/1.0 %d Reply\r\n\r\n" % (200 if script else 404))
+                    if script:
+                        script(self.wfile.write, done.wait)
+                except OSError:
+                    pass
+
+        server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.append(server)
+        port = server.server_address[1]
+        return f"http://admin:hunter2@127.0.0.1:{port}/live?password=hunter2"
+
+    yield serve
+    done.set()
+    for server in servers:
+        server.shutdown()
+        server.server_close()

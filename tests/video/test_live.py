@@ -1,0 +1,200 @@
+import itertools
+import json
+import threading
+import time
+
+import numpy as np
+import pytest
+from video.clips import Track, cut_short, flashes, noise, write_clip
+
+from xdeval import InputError
+from xdeval.video import Connection, Monitor, VideoDetector, watch, watching
+from xdeval.video.monitor import Judge
+from xdeval.video.sources import public_name
+
+pytest_plugins = ["video.fixtures"]
+
+
+def of_type(notices, kind):
+    return [notice for notice in notices if notice["type"] == kind]
+
+
+def spans(notices):
+    return [(n["start_seconds"], n["end_seconds"], n["reason"]) for n in of_type(notices, "end")]
+
+
+def scores(notices):
+    return [notice["score"] for notice in of_type(notices, "score")]
+
+
+def until_lost(notices):
+    seen = []
+    with pytest.raises(InputError, match=r"http://127\.0\.0\.1:\d+: was lost") as error:
+        seen.extend(notices)
+    assert "hunter2" not in json.dumps(seen) + str(error.value)
+    return seen
+
+
+def test_files_addresses_and_pushed_frames_give_the_scores_of_detect(pinned, camera, tmp_path):
+    frames = np.random.default_rng(0).integers(0, 256, (63, 24, 32, 3), np.uint8)
+    frames[30:] //= 4
+    track = Track(2.1, beep=(0.5, 1.1), codec="pcm_f32le")
+    path = write_clip(
+        tmp_path / "a.mkv", 2.1, lambda t: frames[round(t * 30)], fps=30, sound=track, codec="ffv1"
+    )
+    detector = VideoDetector("hlnet", mode="online", crops=1)
+    found = detector.detect(path)
+    assert "can raise no alarm" in found.notes[0]
+    monitor, pushed, samples = Monitor(detector), [], track.samples()
+    for number, frame in enumerate(frames):
+        pushed += monitor.push_frame(frame, seconds=number / 30)
+        if number >= 20:  # The sound comes late.
+            piece = samples[(number - 20) * 2205 :][:2205]
+            pushed += monitor.push_sound(piece, seconds=(number - 20) / 20, rate=44_100)
+    served = watch(camera(lambda send, _: send(path.read_bytes())), detector)
+    assert np.ptp(np.log(found.scores)) > 0.1
+    for notices in pushed + monitor.finish(), watch(path, detector), served:
+        np.testing.assert_allclose(scores(notices), found.scores, rtol=1e-4)
+
+
+def test_the_first_scores_after_a_start_or_a_gap_raise_no_alarm(online):
+    # seconds  0    4    6    8        20   24  26
+    # bright        ###    #### (gap)       ##
+    monitor, picture, notices = Monitor(online), flashes((4, 5.3), (6.6, 9), (24, 24.6)), []
+    for tick in [*range(8 * 24 + 1), *range(20 * 24, 26 * 24)]:
+        notices += monitor.push_frame(picture(tick / 24), seconds=tick / 24)
+    notices += monitor.finish()
+    assert spans(notices) == [(4, 5.333, "quiet"), (6.667, 8, "gap"), (24, 24.667, "quiet")]
+    assert of_type(notices, "gap") == [{"type": "gap", "start_seconds": 8, "end_seconds": 20}]
+    ignored = [notice["score"] for notice in notices if notice.get("warm_up")]
+    assert len(ignored) == 8
+    assert min(ignored) > 0.9
+
+
+def test_an_event_is_announced_within_two_frames_of_its_first_snippet(online):
+    monitor, start = Monitor(online), 1_800_000_000
+    for tick in range(240):
+        notices = monitor.push_frame(flashes((4, 9))(tick / 24), seconds=start + tick / 24)
+        if of_type(notices, "start"):
+            break
+    assert (tick, notices[-1]["start_seconds"]) == (7 * 16 + 1, start + 4)
+    assert spans(monitor.finish()) == [(start + 4, start + 4.667, "finished")]
+
+
+def test_missing_sound_holds_a_snippet_back_for_two_seconds_and_is_stated(pinned):
+    monitor, picture = Monitor(VideoDetector("hlnet", mode="online", crops=1)), flashes()(0)
+    pushed = (monitor.push_frame(picture, seconds=tick / 24) for tick in range(99))
+    tick, notices = next(pair for pair in enumerate(pushed) if pair[1])
+    assert (tick, [notice["type"] for notice in notices]) == (17 + 48, ["note", "score"])
+
+
+def test_bad_frames_and_sound_are_refused(online, planted):
+    monitor, picture = Monitor(online), flashes()(0)
+    monitor.push_frame(picture, seconds=5)
+    for message, push in {
+        "uint8 RGB": lambda: monitor.push_frame(picture / 255, seconds=6),
+        "in order": lambda: monitor.push_frame(picture, seconds=4),
+        "samples, channels": lambda: monitor.push_sound(np.zeros((2, 999)), seconds=5),
+        "give floats": lambda: monitor.push_sound([1, 2, 3], seconds=5),
+        "a rate from": lambda: monitor.push_sound([0.1], seconds=5, rate=0),
+        'mode="online"': lambda: Monitor(VideoDetector(planted)),
+    }.items():
+        with pytest.raises(InputError, match=message):
+            push()
+
+
+def test_a_stalled_source_times_out_and_reconnects(online, camera, tmp_path):
+    first = write_clip(tmp_path / "1.ts", 8, flashes((4, 8))).read_bytes()
+    second = write_clip(tmp_path / "2.ts", 8, flashes((4, 6))).read_bytes()
+    address = camera(lambda send, stall: (send(first), stall()), lambda send, _: send(second))
+    connection = Connection(timeout_seconds=0.5, reconnects=1)
+    notices = until_lost(watch(address, online, connection=connection))
+    kinds = [notice["type"] for notice in notices if notice["type"] != "score"]
+    assert kinds == [
+        *["connected", "start", "end", "disconnected"],
+        *["connected", "gap", "start", "end", "disconnected", "disconnected"],
+    ]
+    assert of_type(notices, "disconnected")[0]["reason"] == "no picture for 0.5 s"
+    resumed = of_type(notices, "gap")[0]["end_seconds"]
+    before, after = spans(notices)
+    assert (before[0], before[2]) == (4, "gap")
+    assert after[:2] == pytest.approx((resumed + 4, resumed + 6), abs=0.002)
+
+
+def test_a_source_that_sends_packets_but_no_pictures_times_out(online, camera, tmp_path):
+    clip = write_clip(tmp_path / "a.ts", 3, sound=Track(60)).read_bytes()
+
+    def script(send, stall):
+        send(clip[: len(clip) // 2])
+        for at in range(len(clip) // 2, len(clip), 188):
+            send(clip[at : at + 188])
+            stall(0.02)
+
+    connection = Connection(timeout_seconds=1, reconnects=0)
+    notices = until_lost(watch(camera(script), online, connection=connection))
+    assert notices[-1]["reason"] == "no picture for 1 s"
+
+
+def test_a_recording_goes_on_from_where_it_was_lost(online, camera, tmp_path):
+    path = write_clip(tmp_path / "a.mkv", 20, noise(), codec="ffv1")
+    whole = path.read_bytes()
+    address = camera(lambda send, _: send(whole[: len(whole) // 3]), lambda send, _: send(whole))
+    notices = list(watch(address, online))
+    assert len(of_type(notices, "disconnected")) == 1
+    np.testing.assert_allclose(scores(notices), online.detect(path).scores, atol=1e-5)
+
+
+def test_a_recording_that_is_always_cut_short_is_given_up(online, camera, tmp_path):
+    part = cut_short(tmp_path / "a.mp4").read_bytes()
+    notices = until_lost(watch(camera(*[lambda send, _: send(part)] * 9), online))
+    assert len(of_type(notices, "connected")) == 4
+
+
+def test_a_slow_model_drops_snippets_says_so_and_still_raises_alarms(
+    online, camera, tmp_path, monkeypatch
+):
+    clip = write_clip(tmp_path / "a.ts", 60.1, flashes((0, 99))).read_bytes()
+    all_read, end, push = threading.Event(), watching.Backlog.end, Judge.push
+    monkeypatch.setattr(watching.Backlog, "end", lambda *a: (end(*a), all_read.set()))
+    monkeypatch.setattr(Judge, "push", lambda *a: all_read.wait(30) and push(*a))
+    address = camera(lambda send, _: send(clip))
+    notices = until_lost(watch(address, online, connection=Connection(reconnects=0)))
+    dropped = sum(notice["snippets"] for notice in of_type(notices, "dropped"))
+    assert len(scores(notices)) <= 2 * watching.QUEUE_SNIPPETS
+    assert dropped + len(scores(notices)) == 90
+    assert spans(notices)[-1][:2] == (52, 60)
+
+
+def test_a_device_is_read_until_the_caller_stops(online):
+    threads = threading.active_count()
+    notices = watch("color=white:s=64x48:r=30", online, connection=Connection("lavfi"))
+    assert of_type(itertools.islice(notices, 60), "start")
+    notices.close()
+    deadline = time.monotonic() + 10
+    while threading.active_count() > threads:
+        assert time.monotonic() < deadline
+
+
+def test_a_wrong_address_fails_at_once_without_its_password(online, camera):
+    with pytest.raises(
+        InputError, match=r"^http://127\.0\.0\.1:\d+: cannot be opened.*404"
+    ) as error:
+        list(watch(camera(), online))
+    assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("rtsp://admin:secret@camera.test:554/live", "rtsp://camera.test:554"),
+        ("rtsp://admin:sec@ret@camera.test/live", "rtsp://camera.test"),
+        ("rtsp://admin:sec/ret@camera.test/live", "rtsp://..."),
+        ("rtsp://admin:secret", "rtsp://..."),
+        ("rtsp://camera.test/user=admin_password=secret_channel=1", "rtsp://camera.test"),
+        ("http://[::1]:80?token=secret", "http://[::1]:80"),
+        ("admin:secret@camera.test/live", "the source"),
+        ("/dev/video0", "/dev/video0"),
+    ],
+)
+def test_only_an_addresses_host_is_shown(address, shown):
+    assert public_name(address) == shown

@@ -1,0 +1,147 @@
+import hashlib
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy import ndimage
+from video import plain
+from video.clips import DARK, Track, flat, noise, write_clip
+
+from xdeval import DownloadError, InputError
+from xdeval.assets import Asset, fetch
+from xdeval.detectors.checkpoints import read_tensors
+from xdeval.features import select_videos
+from xdeval.video import extract_features
+from xdeval.video.backbones import BACKBONES
+from xdeval.video.flow import optical_flow
+from xdeval.video.networks import layers
+from xdeval.video.networks.vggish import log_mel
+from xdeval.video.weights import OFFICIAL
+
+pytest_plugins = ["video.fixtures"]
+
+WIDTHS = {"rgb": 1024, "flow": 1024, "c3d": 4096, "audio": 128, "tiny": 12}
+
+
+def extracted(clip, streams, **options):
+    """Each stream's (crops, snippets, width) features, as `run` and `train` read them."""
+    result = extract_features(clip, clip.parent / "out", streams=streams, **options)
+    assert result.complete, result
+    (video,) = select_videos(result.out, {name: WIDTHS[name] for name in result.streams})
+    return video.load()
+
+
+@pytest.mark.parametrize("stream", plain.NETWORKS)
+def test_each_network_equals_its_plain_form(stream, random_weights, monkeypatch):
+    reference, shape = plain.NETWORKS[stream]
+    inputs = torch.rand(1, *shape, generator=torch.Generator().manual_seed(0)) * 2 - 1
+    expected = reference(random_weights[stream].state, inputs)
+    network = BACKBONES[stream][1](layers.Weights(read_tensors(random_weights[stream].path)))
+    assert expected.std() > 0.1
+    with torch.inference_mode():
+        np.testing.assert_allclose(network(inputs), expected, atol=1e-4, rtol=0)
+        monkeypatch.setattr(layers, "_suits_onednn", lambda _: False)  # The path that a GPU takes.
+        np.testing.assert_allclose(network(inputs), expected, atol=1e-4, rtol=0)
+
+
+def test_log_mel_equals_its_plain_form():
+    samples = np.random.default_rng(0).normal(0, 0.2, 15_600) * np.linspace(0, 1, 15_600) ** 4
+    assert log_mel(samples).shape == (96, 64)
+    np.testing.assert_allclose(log_mel(samples), plain.log_mel(samples), atol=1e-5)
+
+
+def test_i3d_sees_five_crops_in_the_benchmarks_order(pinned, tmp_path):
+    frames = np.random.default_rng(0).integers(0, 256, (17, 256, 300, 3), np.uint8)
+    frames[:, 128:] //= 2
+    frames[:, :, 150:, 0] //= 3
+    clip = write_clip(tmp_path / "a.mkv", 17 / 24, lambda t: frames[round(t * 24)], codec="ffv1")
+    (features,) = extracted(clip, "rgb")
+    pixels = torch.from_numpy(frames[:16]).permute(3, 0, 1, 2) / 255 * 2 - 1
+    corners = (16, 38), (0, 0), (0, 76), (32, 0), (32, 76)
+    crops = torch.stack([pixels[..., y : y + 224, x : x + 224] for y, x in corners])
+    np.testing.assert_allclose(features[:, 0], plain.i3d(pinned["rgb"].state, crops), atol=1e-4)
+    (rounded,) = extracted(clip, "rgb", crops=1, precision="bfloat16")
+    assert 1e-4 < np.linalg.norm(rounded[0] - features[0]) / np.linalg.norm(features[0]) < 0.02
+
+
+def test_c3d_and_vggish_see_what_their_recipes_say(pinned, tmp_path):
+    picture = noise(size=(128, 128))(0)
+    track = Track(1.5, beep=(0.1, 1.2), codec="pcm_f32le", rate=16_000)
+    clip = write_clip(tmp_path / "a.mkv", 1.5, lambda _: picture, sound=track, codec="ffv1")
+    c3d, audio = extracted(clip, "c3d,audio", crops=1)
+    centre = torch.tensor(picture[8:120, 8:120] - np.float32([104, 117, 128])).permute(2, 0, 1)
+    expected = plain.c3d(pinned["c3d"].state, centre[None, :, None].expand(1, 3, 16, 112, 112))
+    np.testing.assert_allclose(c3d[0, :1], expected, atol=1e-4 * expected.max().item())
+    padded = np.append(np.zeros(15_600), track.samples())
+    patches = np.float32([plain.log_mel(padded[end : end + 15_600]) for end in (10_667, 21_333)])
+    expected = plain.vggish(pinned["audio"].state, torch.from_numpy(patches)[:, None])
+    np.testing.assert_allclose(audio[0], expected, atol=1e-3)
+
+
+def test_a_hub_model_gives_its_own_features_of_the_middle_frame(tiny, tmp_path):
+    from transformers import AutoImageProcessor, AutoModel
+
+    frames = np.random.default_rng(0).integers(0, 256, (17, 32, 40, 3), np.uint8)
+    clip = write_clip(tmp_path / "a.mkv", 17 / 24, lambda t: frames[round(t * 24)], codec="ffv1")
+    (features,) = extracted(clip, f"hf:{tiny}")
+    views = [Image.fromarray(view) for view in (frames[8], frames[8, 4:, 12:])]
+    inputs = AutoImageProcessor.from_pretrained(tiny)(images=views, return_tensors="pt")
+    expected = AutoModel.from_pretrained(tiny).get_image_features(**inputs).pooler_output
+    np.testing.assert_allclose(features[[0, 4], 0], expected.detach(), atol=1e-5)
+
+
+def test_a_flash_and_a_beep_land_in_the_same_snippet_of_every_stream(pinned, tiny, tmp_path):
+    # snippet  |0        |1        |2        |
+    # flash                  ###               0.9 to 1.1 s
+    # beep                 ##                  0.8 to 0.95 s
+    def picture(time):
+        pixels = flat(DARK, (64, 64))
+        pixels[20:40, 20:40] = 255 if 0.9 <= time < 1.1 else DARK
+        return pixels
+
+    track = Track(2.1, beep=(0.8, 0.95), codec="flac")
+    clip = write_clip(tmp_path / "a #1.mkv", 2.1, picture, fps=30, sound=track, codec="ffv1")
+    for (rows,) in extracted(clip, f"rgb,flow,c3d,audio,hf:{tiny}", crops=1):
+        before, during, after = rows
+        assert np.abs(during - before).max() > 0.01
+        np.testing.assert_allclose(after, before, atol=1e-4)
+
+
+def test_flow_measures_a_known_shift():
+    texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(64, 64)), 2)
+    before = np.repeat((128 + 100 * texture / abs(texture).max()).astype(np.uint8)[..., None], 3, 2)
+    flow = optical_flow(before[::-1], np.roll(before[::-1], (-1, 3), axis=(0, 1)))
+    np.testing.assert_allclose(np.median(flow, axis=(0, 1)), (3, -1), atol=0.05)
+
+
+def test_other_weights_are_refused_under_an_official_name_only(random_weights, tmp_path):
+    clip, other = write_clip(tmp_path / "a.mp4", 1), random_weights["rgb"].path
+    with pytest.raises(InputError, match="the stream rgb needs sha256:2609088c"):
+        extract_features(clip, tmp_path / "out", streams="rgb", weights={"rgb": other})
+    assert not (tmp_path / "out").exists()
+    extract_features(clip, tmp_path / "out", streams="own=rgb", crops=1, weights={"own": other})
+    record = (tmp_path / "out/own/a.recipe.json").read_text()
+    assert hashlib.sha256(other.read_bytes()).hexdigest() in record
+    with pytest.raises(InputError, match=r"has no Conv3d_1a_7x7\.conv3d\.weight of shape"):
+        extract_features(clip, tmp_path / "out", streams="own=flow", weights={"own": other})
+
+
+@pytest.mark.parametrize("stream", OFFICIAL)
+def test_weights_that_a_mirror_lacks_are_named_with_their_address(stream, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDEVAL_MIRROR", str(tmp_path))
+    with pytest.raises(DownloadError, match=rf"(?s)https://.*\.pth?\n.*--weights {stream}=FILE"):
+        extract_features(write_clip(tmp_path / "a.mp4", 1), tmp_path, streams=stream)
+
+
+def test_downloads_from_a_plain_address_are_checked_by_git_id(camera, monkeypatch):
+    monkeypatch.delenv("XDEVAL_MIRROR")
+    blob = subprocess.check_output(["git", "hash-object", "--stdin"], input=b"weights").decode()
+    address = camera(lambda send, _: send(b"damaged"), lambda send, _: send(b"weights"))
+    asset = Asset("owner/name", "v1", "w.pt", "", url=address, git_blob=blob.strip())
+    with pytest.raises(DownloadError, match="does not match"):
+        fetch(asset)
+    assert fetch(asset).read_bytes() == b"weights"
+    assert fetch(replace(asset, url=camera())).read_bytes() == b"weights"
