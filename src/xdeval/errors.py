@@ -25,6 +25,10 @@ class DownloadError(XdevalError, OSError):
     """A pinned public file cannot be had."""
 
 
+class TrainingError(XdevalError):
+    """Training cannot go on."""
+
+
 class MissingExtraError(XdevalError, ImportError):
     """An optional dependency is not installed."""
 

@@ -105,8 +105,7 @@ class Benchmark:
     @cached_property
     def pooled_intervals(self) -> Integers:
         """Rows of (start, end) in frames numbered through all videos."""
-        offsets: Integers = self.first_frames[self.intervals[:, :1]]
-        return self.intervals[:, 1:] + offsets
+        return np.array(self.intervals[:, 1:] + self.first_frames[self.intervals[:, :1]], np.int64)
 
     @cached_property
     def digest(self) -> str:

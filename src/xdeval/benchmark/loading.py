@@ -40,6 +40,7 @@ def build_benchmark(
     frame_counts: Mapping[str, int],
     *,
     fps: float | None = None,
+    from_scores: bool = False,
     slack_frames: int = 2 * SNIPPET_FRAMES,
 ) -> Benchmark:
     """Join labels with frame counts by id. A video that only has a frame count is normal."""
@@ -68,7 +69,7 @@ def build_benchmark(
         dataset.protocols["official"],
         tuple(videos),
         fps=fps or labels.fps or dataset.fps,
-        origin="own labels",
+        origin="own labels, lengths from the scores" if from_scores else "own labels",
         events_in_seconds=labels.fps is not None,
         subset_of=len(known) if len(videos) < len(known) else None,
     )

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from xdeval.cli import (
+    ablate,
     audit,
     breakdown,
     calibrate,
@@ -26,6 +27,7 @@ from xdeval.cli import (
     run,
     segments,
     stream,
+    train,
 )
 from xdeval.cli.options import with_option_groups
 from xdeval.version import __version__
@@ -62,6 +64,8 @@ app = _group(
         "detectors": detectors.detectors,
         "run": run.run,
         "audit": audit.audit,
+        "train": train.train,
+        "ablate": ablate.ablate,
         "extract": extract.extract,
         "detect": detect.detect,
         "calibrate": calibrate.calibrate,

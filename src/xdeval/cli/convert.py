@@ -25,7 +25,9 @@ def convert(
         raise InputError(f"{out}: the format is .npz; end the name with that")
     if reading.smooth:
         raise InputError("convert keeps scores as they were saved; give --smooth to eval instead")
-    aligned = systems.load([str(scores)], reading, describing, out)[0].runs[0]
+    aligned, *others = systems.load([str(scores)], reading, describing, out)[0].runs
+    if others:
+        raise InputError(f"{scores}: holds several runs; convert one seed's folder")
     save_scores(aligned.score_set, out)
     videos, whole = len(aligned.benchmark.ids), aligned.benchmark.subset_of
     subset = f" (a SUBSET of {whole:,})" if whole else ""

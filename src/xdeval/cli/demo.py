@@ -5,18 +5,38 @@ from typing import Annotated
 import typer
 
 from xdeval.cli.options import Json, option
-from xdeval.cli.output import announce, json_text, terminal_text
+from xdeval.cli.output import Output, announce, json_text, terminal_text
+from xdeval.cli.progress import staged_progress
 from xdeval.files import write_text
 
 
 def demo(
     out: Annotated[Path, option("Where the example files go.", "DIR")] = Path("xdeval-demo"),
+    train: Annotated[
+        bool, option("Train HL-Net on synthetic features instead.", None, "--train")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Evaluate synthetic detectors on a synthetic benchmark, with no download.
 
     Example: xdeval demo --out xdeval-demo
     """
+    (_train if train else _evaluate)(out, as_json)
+
+
+def _train(out: Path, as_json: bool) -> None:
+    from xdeval.report.tables import comparison_table
+    from xdeval.training.demo import train_demo
+
+    with staged_progress() as report:
+        comparison = train_demo(out, report)
+    preface = "These features are synthetic. Some events can only be seen, and some only heard.\n\n"
+    table = comparison_table(comparison, differences=False)
+    Output(as_json).show(comparison.to_dict(), table, preface=preface)
+    announce(out, ": features, test labels and runs")
+
+
+def _evaluate(out: Path, as_json: bool) -> None:
     from xdeval.evaluation.compare import compare_systems
     from xdeval.evaluation.demo import write_demo
     from xdeval.evaluation.resampling import Resampling

@@ -1,7 +1,5 @@
 """Options shared by the commands that read features."""
 
-import os
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -20,8 +18,11 @@ DetectorName = Annotated[
     str,
     typer.Argument(
         metavar="DETECTOR",
-        help="A name from `xdeval detectors`, a checkpoint file, or package.module:factory.",
+        help="A name from `xdeval detectors`, a run folder, a checkpoint, or MODULE:FACTORY.",
     ),
+]
+FeatureFolders = Annotated[
+    list[str], option("A folder of features. May be repeated.", "[NAME=]DIR", "--features")
 ]
 StreamList = Annotated[
     str | None, option("Streams in order, such as rgb,audio or clip:512.", "LIST", "--streams")
@@ -66,7 +67,7 @@ class Videos:
 
 @dataclass(frozen=True)
 class Running:
-    features: Annotated[list[str], option("A folder of features. May be repeated.", "[NAME=]DIR")]
+    features: FeatureFolders
     mode: Annotated[
         Literal["offline", "online"] | None,
         option("online uses no future snippet.", "offline|online"),
@@ -82,8 +83,6 @@ class Running:
         from xdeval.detectors import load_detector
         from xdeval.features import parse_streams
 
-        if ":" in detector:  # Like `python -m`, find a module in the working folder.
-            sys.path.insert(0, os.getcwd())
         return load_detector(
             detector, streams=parse_streams(self.streams) if self.streams else None
         )

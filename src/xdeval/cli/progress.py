@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+def staged_progress() -> Iterator[Callable[[str, int, int], None] | None]:
+    """One bar, which starts again whenever its label changes."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -14,5 +16,17 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        task = bar.add_task("Starting", total=None)
+
+        def report(label: str, done: int, total: int) -> None:
+            if label != bar.tasks[0].description:
+                bar.reset(task, description=label, total=total, completed=done)
+            bar.update(task, completed=done, total=total)
+
+        yield report
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    with staged_progress() as report:
+        yield partial(report, label) if report else None

@@ -3,8 +3,9 @@
 import glob
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdeval.cli.options import Describing, Reading
 from xdeval.cli.output import protect_inputs
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 def load(
     arguments: Sequence[str], reading: Reading, describing: Describing, out: Path | None = None
 ) -> list["System"]:
-    from xdeval.evaluation.systems import Seeds, default_names, load_systems
+    from xdeval.evaluation.systems import Seeds, System, default_names, on_common_videos
     from xdeval.scores.options import Options
 
     given = [_parse(argument) for argument in arguments]
@@ -27,17 +28,17 @@ def load(
     names = [name or next(unnamed) for name, _ in given]
     if repeated := first_repeat(names):
         raise InputError(f"two systems are called {repeated}; for seeds, write NAME=A,B,C")
-    sources = {
-        name: Seeds(*paths) if len(paths) > 1 else paths[0]
-        for name, (_, paths) in zip(names, given, strict=True)
-    }
-    systems = {system.name: system for system in load_systems(sources, Options(**reading.keywords))}
+    options: dict[str, Any] = dict.fromkeys(names, Options(**reading.keywords))
     for trait, settings in vars(describing).items():
         for setting in settings or ():
             only, _, value = setting.rpartition("=")
-            for system in [choose("system", only, systems)] if only else list(systems.values()):
-                systems[system.name] = system.described(**{trait: value})
-    return list(systems.values())
+            for name in [only] if only else names:
+                options[name] = replace(choose("system", name, options), **{trait: value})
+    systems = [
+        System.load(Seeds(*paths), options[name], name)
+        for name, (_, paths) in zip(names, given, strict=True)
+    ]
+    return on_common_videos(systems, partial=reading.partial)
 
 
 def _parse(argument: str) -> tuple[str, list[str]]:

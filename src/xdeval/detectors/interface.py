@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -113,6 +113,10 @@ class Detector:
     offline: Callable[..., Any] | None = None
     online: Callable[..., Any] | None = None
     name: str = "detector"
+    recipes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """How `xdeval extract` made each stream that it was trained on."""
+    selected_on_test: bool = False
+    synthetic: bool = False
 
     def __post_init__(self) -> None:
         if not (

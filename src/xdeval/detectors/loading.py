@@ -5,14 +5,16 @@ import pkgutil
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xdeval.assets import fetch
 from xdeval.detectors.interface import Detector
 from xdeval.detectors.released import RELEASES
-from xdeval.errors import InputError, require_extra
+from xdeval.errors import InputError, naming, require_extra
 from xdeval.files import PathLike
+from xdeval.scores.run_folders import CHECKPOINT, finished_runs
 
 if TYPE_CHECKING:
     from torch import nn
@@ -28,14 +30,20 @@ def load_detector(
         return _with_own_streams(source, streams)
     text = os.fspath(source)
     if text in RELEASES:
-        return _with_own_streams(_from_checkpoint(text, None), streams)
+        released = _with_own_streams(_from_checkpoint(text, None), streams)
+        return replace(released, selected_on_test=RELEASES[text].selected_on_test)
+    factory, _, path = text.partition("@")
+    if _FACTORY.fullmatch(factory) and path:
+        return _with_own_streams(_from_training(path, factory), streams)
+    if os.path.isdir(text) or text.endswith(".safetensors"):
+        return _with_own_streams(_from_training(text, None), streams)
     if os.path.isfile(text):
         return _from_checkpoint(text, streams)
     if _FACTORY.fullmatch(text):
         return _with_own_streams(_from_factory(text), streams)
     raise InputError(
-        f"unknown detector {text!r}; give one of {', '.join(RELEASES)}, the path of a checkpoint "
-        "file, or package.module:factory"
+        f"unknown detector {text!r}; give one of {', '.join(RELEASES)}, a run folder, a "
+        "checkpoint file, or package.module:factory"
     )
 
 
@@ -70,6 +78,38 @@ def _from_checkpoint(text: str, streams: Mapping[str, int] | None) -> Detector:
 
     path = fetch(RELEASES[text].checkpoint) if text in RELEASES else Path(text)
     return load_checkpoint(path, name=Path(text).name, streams=streams)
+
+
+def _from_training(text: str, factory: str | None) -> Detector:
+    require_extra("torch", extra="torch", purpose=f"The detector {text}")
+    from xdeval.detectors.trained import load_trained
+
+    def build(recorded: str) -> Detector:
+        # A checkpoint may come from anyone, so it cannot call on installed packages by itself.
+        if not (factory or (_FACTORY.fullmatch(recorded) and _is_local(recorded))):
+            raise InputError(
+                f"was trained from {recorded}, which is not in the working folder; "
+                f"go to its folder, or if you trust it, give {recorded}@{text}"
+            )
+        return _from_factory(factory or recorded)
+
+    runs = finished_runs(text)
+    if len(runs) > 1:
+        raise InputError(f"{text}: holds {len(runs)} seeds; give one, such as {runs[0]}")
+    if not runs and not os.path.isfile(text):
+        raise InputError(f"{text}: is not a run folder or a checkpoint; check the path")
+    path = runs[0] / CHECKPOINT if runs else Path(text)
+    with naming(path):
+        return replace(load_trained(path, build), name=Path(os.path.abspath(text)).name)
+
+
+def _is_local(factory: str) -> bool:
+    """Whether the factory is a plain name in a source file below the working folder."""
+    module, _, name = factory.partition(":")
+    top = find_spec(module.partition(".")[0])
+    places = [top.origin, *(top.submodule_search_locations or ())] if top else []
+    in_folder = any(place and Path(place).parent == Path.cwd() for place in places)
+    return in_folder and "." not in name
 
 
 def _from_factory(text: str) -> Detector:

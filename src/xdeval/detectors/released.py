@@ -18,6 +18,8 @@ class Release:
     """The module's method for each mode."""
     layers: dict[str, str]
     """Our name for each layer or parameter, and the checkpoint's."""
+    selected_on_test: bool = True
+    """Whether its authors' code keeps the epoch with the best test AP."""
 
     @property
     def source(self) -> str:
@@ -54,6 +56,7 @@ RELEASES = {
             **_hlnet_branch("score", 5),
             "offline_head": "classifier",
         },
+        selected_on_test=False,
     ),
     "macil-sd": Release(
         "MACIL-SD",

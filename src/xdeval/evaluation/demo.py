@@ -54,7 +54,7 @@ def write_demo(folder: Path) -> Demo:
             "coarse": folder / "coarse.json",
         },
     )
-    _require_ours(folder, [demo.annotations, *demo.systems.values(), folder / "report.html"])
+    claim_demo_folder(folder, [demo.annotations, *demo.systems.values(), folder / "report.html"])
     baseline = detector(2.0)
     write_text(demo.annotations, "\n".join(rows) + "\n")
     save_scores(ScoreSet(baseline, info=SystemInfo(synthetic=True)), demo.systems["baseline"])
@@ -70,7 +70,7 @@ def write_demo(folder: Path) -> Demo:
     return demo
 
 
-def _require_ours(folder: Path, paths: list[Path]) -> None:
+def claim_demo_folder(folder: Path, paths: list[Path]) -> None:
     """The demo's file names are common ones, so it replaces only those of an earlier demo."""
     notice = folder / "SYNTHETIC.txt"
     if not os.path.exists(notice) and (taken := next(filter(os.path.exists, paths), None)):

@@ -13,6 +13,7 @@ from xdeval.errors import InputError, counted, first_repeat, naming
 from xdeval.evaluation.results import Setting
 from xdeval.scores.alignment import Aligned, align
 from xdeval.scores.options import Options
+from xdeval.scores.run_folders import score_files
 from xdeval.version import __version__
 
 Sources = Mapping[str, Any] | Sequence[Any]
@@ -35,7 +36,8 @@ class System:
     @classmethod
     def load(cls, source: Any, options: Options, name: str | None = None) -> "System":
         sources = source.runs if isinstance(source, Seeds) else (source,)
-        runs = tuple(align(run, options) for run in sources)
+        files = [file for each in sources for file in score_files(each, options.mode)]
+        runs = tuple(align(file, options) for file in files)
         system = cls(name or default_name(sources[0]), runs)
         if len({(run.info.modality, run.info.mode) for run in runs}) > 1:
             raise InputError(f"the runs of {system.name} differ in modality or mode; split them")

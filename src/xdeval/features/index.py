@@ -69,6 +69,11 @@ def find_features(sources: "Sources | FeatureIndex") -> FeatureIndex:
     return FeatureIndex({name: dict(files) for name, files in sorted((found | named).items())})
 
 
+def absolute_sources(sources: Sources) -> tuple[str, ...]:
+    """The same folders as text that means the same from any working folder."""
+    return tuple(f"{name}=" * bool(name) + os.path.abspath(root) for name, root in _roots(sources))
+
+
 def _roots(sources: Sources) -> Iterator[tuple[str | None, Path]]:
     if isinstance(sources, Mapping):
         yield from ((canonical(name), Path(path).expanduser()) for name, path in sources.items())

@@ -50,7 +50,12 @@ class Plan:
             video.id: scores[video.id].take(np.arange(count), mode="clip")
             for video, count in zip(self.videos, counts, strict=True)
         }
-        info = SystemInfo(modality="+".join(self.detector.streams), mode=self.mode)
+        info = SystemInfo(
+            modality="+".join(self.detector.streams),
+            mode=self.mode,
+            selected_on_test=self.detector.selected_on_test,
+            synthetic=self.detector.synthetic,
+        )
         return ScoreSet(values, self.stride, info)
 
 

@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from xdeval.errors import InputError, choose
 from xdeval.evaluation.breakdown import CLASS, Breakdown
@@ -108,6 +109,28 @@ def timeline(systems: Sequence[System], video: int) -> Figure:
         axes.set_title(_label(system.setting), loc="left", pad=2)
     panels[-1].set(xlabel="Seconds (shaded: violent)", xlim=(0, edges[-1] / benchmark.fps))
     figure.suptitle(textwrap.fill(benchmark.ids[video], 55), size=7)
+    return figure
+
+
+@styled
+def training_curve(log: Sequence[Mapping[str, float]], kept_epoch: int) -> Figure:
+    """The losses of each epoch, above the figure that chose the checkpoint if one did."""
+    chosen_by = {"validation": "Validation AP (videos)", "test": "Test figure (chooses the epoch)"}
+    losses = [name for name in log[0] if name not in ("epoch", "seconds", *chosen_by)]
+    groups = {"Loss": losses} | {title: [n] for n, title in chosen_by.items() if n in log[0]}
+    figure = new_figure(0.6 + 1.7 * len(groups))
+    panels = figure.subplots(len(groups), sharex=True, squeeze=False)[:, 0]
+    epochs = [row["epoch"] for row in log]
+    for axes, (title, names) in zip(panels, groups.items(), strict=True):
+        for name, colour in zip(names, cycle(COLOURS)):
+            axes.plot(
+                epochs, [row[name] for row in log], ".-", color=colour, label=name, ms=2, lw=1
+            )
+        axes.axvline(kept_epoch, color="0.6", linewidth=0.6)
+        axes.set_ylabel(title)
+    panels[0].legend()
+    panels[-1].set_xlabel(f"Epoch (kept: {kept_epoch})")
+    panels[-1].xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure
 
 

@@ -1,6 +1,7 @@
 """Lay results out as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 from xdeval.errors import InputError
 from xdeval.evaluation.breakdown import FALSE_ALARM_THRESHOLD, Breakdown
@@ -23,7 +24,11 @@ _SIGNATURE = Column("", ("signature",))
 
 
 def comparison_table(
-    comparison: Comparison, *, published: bool = False, differences: bool = True
+    comparison: Comparison,
+    *,
+    published: bool = False,
+    differences: bool = True,
+    in_paper: Mapping[str, float] | None = None,
 ) -> Table:
     systems, first = comparison.systems, comparison.systems[0]
     if published and first.benchmark != "xd-violence":
@@ -37,6 +42,7 @@ def comparison_table(
         "protocol": Column("Protocol" * published, ("protocol",)),
         metrics[0]: figure_columns[metrics[0]],
         "interval": _interval_column(metrics[0]),
+        **({"paper": Column("Paper's AP", ("reported_ap",), True)} if in_paper else {}),
         "gap": Column(f"Δ{METRIC_TITLES[metrics[0]]}" * differences, ("difference",), True),
         "gap_interval": Column(
             "95% interval" * (differences and not published),
@@ -52,8 +58,10 @@ def comparison_table(
     }
     cells = [
         ("Measured" * published, _measured_cells(system, difference, systems))
-        for system, difference in zip(systems, [None, *comparison.differences], strict=True)
+        for system, difference in zip_longest(systems, [None, *comparison.differences])
     ]
+    for system, (_, row) in zip(systems, cells, strict=True):
+        row["paper"] = _number_cell((in_paper or {}).get(system.name))
     if published:
         cells += [("Reported by others", _published_cells(row)) for row in PUBLISHED]
     rows = [Row([row.get(key, Cell()) for key in columns], group) for group, row in cells]
@@ -65,6 +73,8 @@ def comparison_table(
         notes.append("± is the standard deviation over runs.")
     notes += [text for mark, text in _MARKS.items() if mark in marks]
     notes += comparison.notes
+    if in_paper:
+        notes.append("The paper's AP is as reported by Wu et al., ECCV 2020.")
     if published:
         notes.append(
             "Reported rows were not measured here. They mix protocols, AP formulas, modalities, "

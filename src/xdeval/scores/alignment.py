@@ -105,6 +105,8 @@ def align_saved(saved: SavedScores, name: str, options: Options) -> Aligned:
             aligned = _align_keyed(saved, labels, options)
         if not len(aligned.benchmark.intervals):
             raise InputError("its videos have no violent frame, so AP is undefined; add some")
+        if options.mode and saved.info.mode not in (None, options.mode):
+            raise InputError(f"holds {saved.info.mode} scores; leave out --mode {options.mode}")
     info = replace(
         saved.info,
         modality=options.modality or saved.info.modality,
@@ -227,9 +229,9 @@ def _with_lengths_from(
             labels,
             {video: count * stride for video, count in counts.items()},
             fps=options.fps,
+            from_scores=True,
             slack_frames=2 * max(stride, SNIPPET_FRAMES),
         )
-    benchmark = replace(benchmark, origin="own labels, lengths from the scores")
     return benchmark.under(options.protocol or "official"), stride
 
 

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from xdeval.detectors.networks.dropout import Dropout
 from xdeval.detectors.networks.graphs import Graph, decay_graph, softmax_graph
 from xdeval.detectors.networks.layers import (
     Dense,
     Taps,
     dot_products,
     full_precision,
+    linear,
     real_rows,
     stacked,
     windows,
@@ -32,10 +34,10 @@ class Branch(nn.Module):
         self.first = Dense(128, 32, bias=False)
         self.residual = Taps(128, 32, 5)
         self.second = Dense(32, 32, bias=False)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
-    def forward(self, fused: Tensor, neighbours: Tensor, graph: Graph) -> Tensor:
-        hidden = self.dropout((graph(self.first(fused)) + self.residual(neighbours)).relu_())
+    def forward(self, fused: Tensor, residual: Tensor, graph: Graph) -> Tensor:
+        hidden = self.dropout((graph(self.first(fused)) + residual).relu_())
         result: Tensor = self.dropout((graph(self.second(hidden)) + hidden).relu_())
         return result
 
@@ -59,9 +61,9 @@ class HLNet(nn.Module):
         self.localized_scale = localized_scale
         self.fusion = nn.Sequential(
             Dense(width, 512, "relu"),
-            nn.Dropout(dropout),
+            Dropout(dropout),
             Dense(512, 128, "relu"),
-            nn.Dropout(dropout),
+            Dropout(dropout),
         )
         self.online_layers = nn.Sequential(Dense(128, 64, "relu"), Dense(64, 32, "relu"))
         self.online_head = Taps(32, 1, HISTORY_SNIPPETS + 1)
@@ -79,8 +81,12 @@ class HLNet(nn.Module):
             "localized": lambda: decay_graph(self.localized_scale, real),
             "score": lambda: score_graph(online.detach().sigmoid(), real),
         }
-        neighbours = windows(fused * real.to(fused.dtype), before=2, after=2)
-        outputs = [branch(fused, neighbours, graphs[b]()) for b, branch in self.branches.items()]
+        outputs = [
+            branch(fused, residual, graphs[name]())
+            for (name, branch), residual in zip(
+                self.branches.items(), self._residuals(fused * real.to(fused.dtype)), strict=True
+            )
+        ]
         with full_precision(fused):
             offline = self.offline_head(torch.cat(outputs, dim=2))
         return offline[:, :snippets, 0], online[:, :snippets]
@@ -96,6 +102,13 @@ class HLNet(nn.Module):
         """Causal logits of the next snippets, and the history to pass with those after them."""
         fused = self.fusion(stacked(*streams))[:, : streams[0].shape[1]]
         return self._causal_head(fused, history)
+
+    def _residuals(self, fused: Tensor) -> Sequence[Tensor]:
+        """Every branch's first residual, in one product."""
+        taps = [layer for layer in self.branches.modules() if isinstance(layer, Taps)]
+        weight = torch.cat([layer.matrix for layer in taps])
+        bias = torch.cat([layer.get_parameter("bias") for layer in taps])
+        return linear(windows(fused, before=2, after=2), weight, bias).chunk(len(taps), dim=2)
 
     def _causal_head(self, fused: Tensor, history: Tensor | None) -> tuple[Tensor, Tensor]:
         with full_precision(fused):

@@ -2,7 +2,7 @@
 
 import math
 from itertools import accumulate
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -32,8 +32,12 @@ class Taps(nn.Conv1d):
     It is a matrix product because cuDNN would round a convolution's inputs to TF32.
     """
 
+    @property
+    def matrix(self) -> Tensor:
+        return self.weight.mT.flatten(1)
+
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight.mT.flatten(1), self.bias)
+        return linear(input, self.matrix, self.bias)
 
 
 def stacked(*streams: Tensor) -> Tensor:
@@ -64,14 +68,15 @@ def real_rows(rows: Tensor, lengths: Tensor | int) -> Tensor:
 def windows(rows: Tensor, *, before: int, after: int) -> Tensor:
     """Each row side by side with its neighbours, earliest first, and zeros past the ends."""
     padded = functional.pad(rows, (0, 0, before, after))
-    return padded.unfold(1, before + 1 + after, 1).mT.flatten(2).contiguous()
+    return torch.cat([padded[:, at : at + rows.shape[1]] for at in range(before + 1 + after)], 2)
 
 
 def linear(
     rows: Tensor, weight: Tensor, bias: Tensor | None = None, then: Activation = "none"
 ) -> Tensor:
     if weight.numel() >= ONEDNN_MIN_WEIGHTS and _suits_onednn(rows):
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, then, [], "")
+        product = _OneDNNLinear.apply if torch.is_grad_enabled() else _onednn_linear
+        result: Tensor = product(rows, weight, bias, then)
         return result
     result = functional.linear(rows, weight, bias)
     return result.relu_() if then == "relu" else result
@@ -82,6 +87,34 @@ def dot_products(rows: Tensor, columns: Tensor) -> Tensor:
     if rows.is_cpu and not torch.is_grad_enabled() and rows.shape[1] >= ONEDNN_MIN_SNIPPETS:
         return torch.stack([linear(a, b) for a, b in zip(rows, columns, strict=True)])
     return rows @ columns.mT
+
+
+def _onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None, then: Activation) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, then, [], "")
+    return result
+
+
+class _OneDNNLinear(torch.autograd.Function):
+    """The gradient that oneDNN's operator lacks, through oneDNN too."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None, then: Activation
+    ) -> Tensor:
+        result = _onednn_linear(rows, weight, bias, then)
+        ctx.save_for_backward(rows, weight, result if then == "relu" else None)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight, result = ctx.saved_tensors
+        of_rows, _, of_bias, _ = ctx.needs_input_grad
+        if result is not None:
+            gradient = torch.ops.aten.threshold_backward(gradient, result, 0)
+        flat = [each.flatten(0, -2).to_mkldnn() for each in (gradient, rows)]
+        weights, biases = torch.mkldnn_linear_backward_weights(flat[0], flat[1], weight, of_bias)
+        inputs = _onednn_linear(gradient, weight.T, None, "none") if of_rows else None
+        return inputs, weights, biases if of_bias else None, None
 
 
 def working_precision(like: Tensor) -> torch.dtype:
@@ -96,11 +129,10 @@ def full_precision(like: Tensor) -> torch.autocast:
 
 def _suits_onednn(rows: Tensor) -> bool:
     # PyTorch gives float32 products to MKL, which leaves half of an AMD processor idle. The
-    # oneDNN operator that torch.compile uses does not, but it has no gradient.
+    # oneDNN operator that torch.compile uses does not.
     return (
         rows.is_cpu
         and rows.dtype == torch.float32
-        and not torch.is_grad_enabled()
         and not torch.is_autocast_enabled("cpu")
         and bool(torch.backends.mkldnn.is_available())  # type: ignore[no-untyped-call]
     )

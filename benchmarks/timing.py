@@ -1,0 +1,53 @@
+"""Time contenders side by side, and print Markdown tables."""
+
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+XDEVAL = str(Path(sys.executable).with_name("xdeval"))
+
+# A child's peak memory starts at its parent's, so a small process does the starting.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+def race(contenders, rounds):
+    """Median seconds of each function. They take turns, after a first round that warms up."""
+    times = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, function in contenders.items():
+            start = time.perf_counter()
+            function()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(found[1:]) for name, found in times.items()}
+
+
+def race_processes(commands, rounds):
+    """Median (seconds, peak MiB) of each whole process, in the same way."""
+    found = {name: [] for name in commands}
+    for _ in range(rounds + 1):
+        for name, command in commands.items():
+            launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+            done = subprocess.run(launch, capture_output=True, text=True)
+            if done.returncode:
+                raise SystemExit(f"{name} failed:\n{done.stderr}")
+            found[name].append(tuple(map(float, done.stdout.split())))
+    return {
+        name: tuple(map(statistics.median, zip(*runs[1:], strict=True)))
+        for name, runs in found.items()
+    }
+
+
+def duration(seconds):
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines) + "\n"

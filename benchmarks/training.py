@@ -1,0 +1,81 @@
+"""HL-Net's training step, loading included, beside the authors' code.
+
+    python benchmarks/training_data.py FEATURES 512
+    python benchmarks/training.py XDVIODET_CHECKOUT FEATURES
+
+Each contender first warms up for one epoch. They then take turns, an epoch at a time.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from timing import race, table
+
+from xdeval.detectors.networks.hlnet import HLNet
+from xdeval.features import select_videos
+from xdeval.training.batches import Batches
+from xdeval.training.learners import HLNetLearner
+from xdeval.training.recipes import Recipe
+from xdeval.training.store import open_store
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def authors_epoch(checkout, videos, scratch):
+    sys.path.insert(0, str(checkout))
+    import dataset
+    import model
+    import option
+    import train
+
+    if DEVICE == "cpu":  # Their layers name the GPU.
+        move = torch.Tensor.to
+        torch.Tensor.to = lambda t, *a, **k: move(t, *("cpu" if x == "cuda" else x for x in a), **k)
+    settings = option.parser.parse_args([])
+    for at, name in enumerate(["rgb_list", "audio_list"]):
+        paths = [f"{array.path}\n" for video in videos for array in video.streams[at].arrays]
+        (scratch / name).write_text("".join(paths))
+        setattr(settings, name, scratch / name)
+    # Loader workers only slow it down on two cores.
+    workers = 0 if DEVICE == "cpu" else 4
+    loader = torch.utils.data.DataLoader(dataset.Dataset(settings), 128, True, num_workers=workers)
+    network = model.Model(settings).to(DEVICE)
+    optimizer = torch.optim.Adam(network.parameters(), settings.lr)
+    return lambda: train.train(loader, network, optimizer, torch.nn.BCELoss(), DEVICE, True)
+
+
+def our_epoch(batches, precision):
+    learner = HLNetLearner(HLNet().to(DEVICE).train(), Recipe(precision=precision), seed=0)
+    learner.initialise(torch.empty(0))
+    random = np.random.default_rng(0)
+    return lambda: [float(learner.step(batch, 1)["loss"]) for batch in batches.shuffled(random)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("features", type=Path)
+    parser.add_argument("--rounds", type=int, default=2)
+    arguments = parser.parse_args()
+    videos = select_videos(arguments.features, {"rgb": 1024, "audio": 128})
+    with tempfile.TemporaryDirectory() as scratch:
+        store = open_store(videos, 200, scratch)
+        violent = np.array(["_label_A" not in video.id for video in videos])
+        batches = Batches(store, violent, np.arange(len(store.lengths)), 128, DEVICE)
+        contenders = {
+            "The authors' code": authors_epoch(arguments.checkout, videos, Path(scratch)),
+            "xdeval, float32": our_epoch(batches, "float32"),
+            "xdeval, bfloat16": our_epoch(batches, "bfloat16"),
+        }
+        seconds = race(contenders, arguments.rounds)
+    peer = seconds["The authors' code"]
+    rows = [(name, f"{s / len(batches):.3f} s", f"{peer / s:.1f}x") for name, s in seconds.items()]
+    print(table([f"A step of 128 ({DEVICE})", "Time", "Speed-up"], rows))
+
+
+if __name__ == "__main__":
+    main()

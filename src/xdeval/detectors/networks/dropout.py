@@ -1,0 +1,23 @@
+"""Dropout that is cheap on a CPU."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_LEVELS = 2**16
+
+
+class Dropout(nn.Dropout):
+    """PyTorch draws a float for each value, which takes as long as HL-Net's widest product.
+
+    This cuts each 64-bit draw into four, so the rate is kept to one part in 65,536.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu and 0 < self.p < 1):
+            return super().forward(input)
+        generator = np.random.SFC64(int(torch.randint(2**62, ())))
+        draws = generator.random_raw(-(-input.numel() // 4)).view(np.int16)
+        kept = draws[: input.numel()] >= min(round(self.p * _LEVELS), _LEVELS - 1) - _LEVELS // 2
+        mask = torch.from_numpy(kept.view(np.uint8).reshape(input.shape)).to(input.dtype)
+        return input * mask.mul_(1 / (1 - self.p))

@@ -1,0 +1,1 @@
+"""Train under weak supervision: recipes, the loop, run folders and sweeps."""

@@ -1,0 +1,181 @@
+"""Train one or more seeds, and evaluate what they scored."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xdeval.benchmark.benchmark import Benchmark
+from xdeval.errors import InputError, OutputError, first_repeat, require_extra
+from xdeval.evaluation.evaluate import evaluate_system
+from xdeval.evaluation.resampling import Resampling
+from xdeval.evaluation.results import Evaluation, Result
+from xdeval.evaluation.systems import Seeds, System
+from xdeval.executors import run_jobs
+from xdeval.features.index import Sources, absolute_sources
+from xdeval.files import PathLike
+from xdeval.scores.options import Options
+from xdeval.scores.run_folders import SETTINGS
+from xdeval.training.recipes import as_list, make_recipe, read_config
+from xdeval.training.settings import Data, Settings
+
+if TYPE_CHECKING:
+    from xdeval.training.loop import Job, Report
+
+_DATA_PATHS = ("annotations", "manifest", "store")
+_DATA_VALUES = ("benchmark", "protocol", "fps", "stride", "partial", "synthetic")
+MAX_SEEDS = 1000
+
+
+@dataclass(frozen=True)
+class Training(Result):
+    folder: str
+    runs: tuple[dict[str, Any], ...]
+    """Each seed's result.json."""
+    evaluations: dict[str, Evaluation]
+    """By mode, as the mean over seeds. Empty without test labels."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Training options from keywords and a TOML file, sorted by what they are for."""
+
+    data: Data
+    seeds: tuple[int, ...]
+    recipe: str
+    modalities: tuple[str, ...]
+    init: str | None
+    device: str | None
+    overrides: dict[str, Any]
+
+    @classmethod
+    def of(cls, features: Sources, options: Mapping[str, Any], *, seeds: int = 1) -> "Request":
+        given = dict(options)
+        if config := given.pop("config", None):
+            given = read_config(Path(config)) | given
+        paths: dict[str, Any] = {
+            key: os.path.abspath(path) for key in _DATA_PATHS if (path := given.pop(key, None))
+        }
+        values = {key: given.pop(key) for key in _DATA_VALUES if key in given}
+        init = given.pop("init", None)
+        return cls(
+            data=Data(features=absolute_sources(features), **paths, **values),
+            seeds=_seeds(given.pop("seeds", seeds), given.pop("seed", 0)),
+            recipe=given.pop("recipe", "release"),
+            modalities=tuple(as_list(given.pop("modalities", ()))),
+            init=os.path.abspath(init) if init and os.path.exists(init) else init,
+            device=given.pop("device", None),
+            overrides=given,
+        )
+
+    def settings(self, detector: str) -> Settings:
+        return Settings(
+            detector=detector,
+            recipe=make_recipe(detector, self.recipe, self.overrides),
+            data=self.data,
+            modalities=self.modalities,
+            init=self.init,
+            device=self.device,
+        )
+
+
+def train(
+    detector: str,
+    features: Sources,
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+    workers: int = 1,
+    cluster: str | None = None,
+    report: "Report | None" = None,
+    **options: Any,
+) -> Training:
+    """Train hlnet, svm, ocsvm, hasan, sultani or package.module:factory into the folder `out`.
+
+    The options are those of `xdeval train`, and any setting of the recipe, such as dropout=0.5.
+    """
+    request, folder = Request.of(features, options), Path(out)
+    settings = request.settings(detector)
+    test, modes = check(settings)
+    jobs = seed_jobs(settings, folder, request.seeds, overwrite, nested=len(request.seeds) > 1)
+    results = run_all(jobs, workers, cluster, report)
+    evaluations = {}
+    for mode in modes if test else ():
+        system = trained_system(folder.absolute().name, jobs, test, mode)
+        evaluations[mode] = evaluate_system(system, Resampling(system.benchmark))
+    return Training(str(folder), tuple(results), evaluations)
+
+
+def check(settings: Settings) -> tuple[Benchmark | None, tuple[str, ...]]:
+    """Refuse bad input before anything is written. Gives the test set and the detector's modes."""
+    require_extra("torch", extra="torch", purpose="Training")
+    import torch
+
+    from xdeval.training.preparation import prepare
+
+    with torch.random.fork_rng():
+        run = prepare(settings)
+    return run.split.test, run.detector.modes
+
+
+def seed_jobs(
+    settings: Settings, folder: Path, seeds: Sequence[int], overwrite: bool, *, nested: bool
+) -> list["Job"]:
+    from xdeval.training.loop import Job
+
+    if not nested:
+        return [Job(replace(settings, seed=seeds[0]), folder.absolute(), overwrite)]
+    if (folder / SETTINGS).exists():
+        raise OutputError(f"{folder}: holds a single run; choose another --out for several seeds")
+    return [
+        Job(replace(settings, seed=seed), folder.absolute() / f"seed-{seed}", overwrite)
+        for seed in seeds
+    ]
+
+
+def run_all(
+    jobs: Sequence["Job"], workers: int, cluster: str | None, report: "Report | None"
+) -> list[dict[str, Any]]:
+    """Every job's result. One failure does not stop the others, and is raised at the end."""
+    from xdeval.training.loop import train_run
+
+    def report_within(stage: str, done: int, total: int) -> None:
+        if report:
+            report(f"{stage}, run {len(outcomes) + 1} of {len(jobs)}", done, total)
+
+    here = workers == 1 and cluster is None
+    function = partial(train_run, report=report_within if here else None)
+    outcomes = {}
+    for job, outcome in run_jobs(function, jobs, workers=workers, cluster=cluster):
+        outcomes[job.folder] = outcome
+        if report and not here:
+            report("Runs", len(outcomes), len(jobs))
+    results = []
+    for job in jobs:
+        if isinstance(outcome := outcomes[job.folder], Exception):
+            raise outcome
+        results.append({"seed": job.settings.seed, **outcome})
+    return results
+
+
+def trained_system(name: str, jobs: Sequence["Job"], test: Benchmark | None, mode: str) -> System:
+    options = Options(benchmark=test or "", mode=mode, partial=jobs[0].settings.data.partial)
+    return System.load(Seeds(*(job.folder for job in jobs)), options, name)
+
+
+def _seeds(seeds: Any, first: Any) -> tuple[int, ...]:
+    """A count of seeds from the first, or the seeds themselves."""
+    try:
+        numbers: Sequence[int] = [int(str(seed)) for seed in as_list(seeds)]
+        if len(numbers) == 1 and not isinstance(seeds, list | tuple):
+            numbers = range(int(first), int(first) + min(numbers[0], MAX_SEEDS + 1))
+    except ValueError:
+        numbers = []
+    if not 0 < len(numbers) <= MAX_SEEDS or min(numbers) < 0 or first_repeat(map(str, numbers)):
+        raise InputError(
+            f"--seeds takes a count from 1 to {MAX_SEEDS}, or distinct seeds such as 0,1,2; "
+            "for one particular seed, give --seed"
+        )
+    return tuple(numbers)

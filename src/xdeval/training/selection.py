@@ -1,0 +1,49 @@
+"""Score a detector during and after training."""
+
+import numpy as np
+import torch
+
+from xdeval.arrays import Array, Flags
+from xdeval.detectors import Mode
+from xdeval.features import StoredVideo
+from xdeval.harness.run import run_detector
+from xdeval.harness.scoring import map_videos
+from xdeval.metrics.curves import curve
+from xdeval.scores import ScoreSet
+from xdeval.scores.alignment import align
+from xdeval.scores.options import Options
+from xdeval.training.losses import top_k_mean
+from xdeval.training.preparation import Prepared
+
+
+def validation_ap(run: Prepared, held_out: Flags) -> float:
+    """Step AP over whole videos, since training videos have no frame labels."""
+
+    def video_score(_: StoredVideo, streams: list[Array]) -> float:
+        scores = torch.from_numpy(scorer.mean(*streams))[None]
+        return float(top_k_mean(scores, torch.ones_like(scores, dtype=torch.bool)))
+
+    scorer = run.detector.scorer(device=run.settings.device)
+    videos = [run.split.videos[at] for at in np.flatnonzero(held_out)]
+    scores = map_videos(video_score, videos, scorer)
+    return curve(np.array([scores[v.id] for v in videos]), run.split.violent[held_out]).step_ap
+
+
+def score_test_set(run: Prepared, mode: Mode) -> ScoreSet:
+    data = run.settings.data
+    return run_detector(
+        run.detector,
+        run.index,
+        benchmark=run.split.test,
+        mode=mode,
+        stride=data.stride,
+        partial=data.partial,
+        device=run.settings.device,
+    )
+
+
+def headline_on_test(run: Prepared) -> float:
+    test = run.split.test or ""
+    options = Options(benchmark=test, partial=run.settings.data.partial)
+    aligned = align(score_test_set(run, run.detector.modes[0]), options)
+    return float(getattr(aligned.timeline.curve(), aligned.benchmark.protocol.headline))

@@ -1,0 +1,173 @@
+"""Which videos train, with which video-level labels, and which are kept for the test."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from xdeval.arrays import Flags
+from xdeval.benchmark.annotations import NORMAL_CLASSES, VideoLabels, read_annotations
+from xdeval.benchmark.benchmark import Benchmark
+from xdeval.benchmark.catalog import DATASETS, SNIPPET_FRAMES
+from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, source_of, video_name
+from xdeval.benchmark.loading import build_benchmark, load_benchmark, training_ids
+from xdeval.errors import InputError, choose, counted, listing, naming
+from xdeval.features import FeatureIndex, StoredVideo
+from xdeval.features.problems import refuse_any
+from xdeval.features.survey import survey
+from xdeval.tabular import VIDEO_COLUMN, find_column, find_table
+from xdeval.training.settings import Data
+
+_LABEL_COLUMN = ("label|violent|is_violent|violence", "class|category|target|y")
+_NO = {*NORMAL_CLASSES, "00", "no", "n", "false", "f", "negative", "notviolent", "safe"}
+_YES = {
+    "1",
+    "10",
+    "yes",
+    "y",
+    "true",
+    "t",
+    "positive",
+    "violent",
+    "violence",
+    "abnormal",
+    "anomaly",
+}
+
+
+@dataclass(frozen=True)
+class Split:
+    videos: list[StoredVideo]
+    violent: Flags
+    test: Benchmark | None
+    notes: tuple[str, ...]
+
+    @property
+    def streams(self) -> dict[str, int]:
+        return {stream.stream: stream.width for stream in self.videos[0].streams}
+
+
+def split_videos(data: Data, index: FeatureIndex, widths: Mapping[str, int | None]) -> Split:
+    """No test video is ever a training video, whatever the labels list."""
+    notes = []
+    if data.manifest:
+        labels, held_out = read_manifest(Path(data.manifest))
+        test = _own_test_set(data, index, widths, held_out) if data.annotations else None
+    else:
+        test = load_benchmark(
+            data.benchmark, protocol=data.protocol, annotations=data.annotations, fps=data.fps
+        )
+        labels = _labels_from_names(test, index.videos(widths))
+    test_keys = set(map(join_key, test.ids if test else ()))
+    listed = [video for video in labels if join_key(video) not in test_keys]
+    if data.manifest and len(listed) < len(labels):
+        notes.append(f"{counted(len(labels) - len(listed), 'test video')} kept out of training.")
+
+    present = [video for video in listed if all(index.has(name, video) for name in widths)]
+    if missing := sorted(set(listed) - set(present)):
+        text = f"{len(missing):,} of {len(listed):,} training videos have no features"
+        if not (data.partial and present):
+            raise InputError(
+                f"{text} in {' or '.join(widths)}: {listing(missing, 3)}. Check --benchmark and "
+                "--modalities, give --manifest for your own videos, or --partial to train without"
+            )
+        notes.append(f"{text}, and were left out.")
+    violent = np.array([labels[video] for video in present], bool)
+    if violent.all() or not violent.any():
+        raise InputError(
+            f"{violent.sum()} of the {len(present)} training videos are violent; training needs "
+            "both violent and normal ones. Label them with --manifest FILE"
+        )
+    return Split(_headers(index, widths, present), violent, test, tuple(notes))
+
+
+def read_manifest(path: Path) -> tuple[dict[str, bool], dict[str, bool]]:
+    """Whether each video is violent: the training videos, and those whose split is `test`."""
+    with naming(path):
+        table = find_table(
+            path,
+            lambda names: (
+                None not in (find_column(names, c) for c in (VIDEO_COLUMN, _LABEL_COLUMN))
+            ),
+        )
+        if table is None:
+            raise InputError("needs a header with the columns video and label; add one")
+        places = [find_column(table.names, c) for c in (VIDEO_COLUMN, _LABEL_COLUMN, ("split",))]
+        rows: dict[str, tuple[str, str, str]] = {}
+        for number, cells in table.rows():
+            name, label, split = ("" if place is None else cells[place] for place in places)
+            row = (video_name(name), join_key(label), split.casefold() or "train")
+            with naming(f"line {number}"):
+                choose("split", row[2], dict.fromkeys(["train", "test"]))
+                if not (join_key(name) and row[1]) or label.startswith("-") or label == "0.5":
+                    raise InputError(f"{name} needs a name, and a label such as 0 or 1")
+                if rows.setdefault(join_key(row[0]), row) is not row:
+                    raise InputError(f"{name} is listed twice; keep one line")
+        words = {label for _, label, _ in rows.values()}
+        if unclear := {
+            w
+            for w in words - _NO - _YES
+            if w in ("na", "nan") or w[0].isdigit() or words & _YES or not words & _NO
+        }:
+            raise InputError(
+                f"cannot tell whether {listing(sorted(unclear))} is violent; "
+                "label videos 0 and 1, or `normal` and a class name"
+            )
+    train, test = (
+        {video: label not in _NO for video, label, split in sorted(rows.values()) if split == part}
+        for part in ("train", "test")
+    )
+    return train, test
+
+
+def hold_out(videos: list[StoredVideo], violent: Flags, share: float) -> Flags:
+    """Whole sources for validation: the same for every seed, with both labels on both sides."""
+    sources = np.unique([source_of(video.id) for video in videos], return_inverse=True)[1]
+    random = np.random.default_rng(0)
+    for _ in range(100):
+        places = random.permutation(sources.max() + 1)[sources]
+        enough = max(np.quantile(places, share), places[violent].min(), places[~violent].min())
+        held: Flags = places <= enough
+        if len(set(violent[~held].tolist())) == 2:
+            return held
+    raise InputError("there are too few sources to hold some out; use --select last")
+
+
+def _labels_from_names(test: Benchmark, found: list[str]) -> dict[str, bool]:
+    if test.origin == "pinned":
+        # UCF-Crime's names have no codes, but its normal videos say so.
+        names = training_ids(test.dataset)
+        return {v: is_named_violent(v) if codes_of(v) else "Normal" not in v for v in sorted(names)}
+    if unnamed := [video for video in found if not codes_of(video) and video not in test.ids]:
+        raise InputError(f"{listing(unnamed, 3)}: no label in the name; give --manifest FILE")
+    return {video: is_named_violent(video) for video in found}
+
+
+def _own_test_set(
+    data: Data, index: FeatureIndex, widths: Mapping[str, int | None], held_out: dict[str, bool]
+) -> Benchmark:
+    """The annotated videos and the manifest's test videos. Lengths may come from the features."""
+    labels = read_annotations(Path(data.annotations or ""), fps=data.fps)
+    added = {join_key(v): VideoLabels(v) for v in held_out if join_key(v) not in labels.videos}
+    if unlabelled := [video.id for video in added.values() if held_out[video.id]]:
+        raise InputError(f"{data.annotations}: has no interval for violent {listing(unlabelled)}")
+    labels = replace(labels, videos=labels.videos | added)
+    counts = {}
+    if not labels.has_lengths:
+        if data.stride is None:
+            raise InputError(f"{data.annotations}: segments need frame counts; add `frames` to it")
+        stored = _headers(index, widths, [video.id for video in labels.videos.values()])
+        counts = {video.id: video.snippets * (data.stride or SNIPPET_FRAMES) for video in stored}
+    with naming(data.annotations):
+        dataset = choose("benchmark", data.benchmark, DATASETS)
+        test = build_benchmark(dataset, labels, counts, fps=data.fps, from_scores=bool(counts))
+    return test.under(data.protocol)
+
+
+def _headers(
+    index: FeatureIndex, widths: Mapping[str, int | None], videos: Iterable[str]
+) -> list[StoredVideo]:
+    found = survey(index, widths, dict.fromkeys(widths, tuple(videos)))
+    refuse_any(found.problems)
+    return found.videos
