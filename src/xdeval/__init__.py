@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from xdeval.errors import DownloadError, InputError, MissingExtraError, OutputError, XdevalError
+from xdeval.errors import (
+    DownloadError,
+    InputError,
+    MissingExtraError,
+    OutputError,
+    TrainingError,
+    XdevalError,
+)
 from xdeval.version import __version__
 
 if TYPE_CHECKING:
@@ -28,6 +35,8 @@ if TYPE_CHECKING:
     from xdeval.scores import ScoreSet as ScoreSet
     from xdeval.scores import SystemInfo as SystemInfo
     from xdeval.scores import save_scores as save_scores
+    from xdeval.training.ablation import ablate as ablate
+    from xdeval.training.api import train as train
 
 # Loaded on first use, so that the command line starts without NumPy.
 _MODULES = {
@@ -52,6 +61,8 @@ _MODULES = {
     "ScoreSet": "scores",
     "SystemInfo": "scores",
     "save_scores": "scores",
+    "train": "training.api",
+    "ablate": "training.ablation",
 }
 
 __all__ = [
@@ -59,6 +70,7 @@ __all__ = [
     "InputError",
     "MissingExtraError",
     "OutputError",
+    "TrainingError",
     "XdevalError",
     "__version__",
 ]

@@ -125,7 +125,7 @@ def make_recipe(detector: str, name: str, overrides: Mapping[str, Any]) -> Recip
 def read_config(path: Path) -> dict[str, Any]:
     with naming(path), open_text(path) as text:
         try:
-            return tomllib.loads(text.read())
+            return {k.replace("-", "_"): v for k, v in tomllib.loads(text.read()).items()}
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"is not TOML ({error}); write lines such as epochs = 20") from None
 

@@ -1,5 +1,6 @@
 """Which videos train, with which video-level labels, and which are kept for the test."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,20 +21,9 @@ from xdeval.tabular import VIDEO_COLUMN, find_column, find_table
 from xdeval.training.settings import Data
 
 _LABEL_COLUMN = ("label|violent|is_violent|violence", "class|category|target|y")
-_NO = {*NORMAL_CLASSES, "00", "no", "n", "false", "f", "negative", "notviolent", "safe"}
-_YES = {
-    "1",
-    "10",
-    "yes",
-    "y",
-    "true",
-    "t",
-    "positive",
-    "violent",
-    "violence",
-    "abnormal",
-    "anomaly",
-}
+_NO = {*NORMAL_CLASSES, "no", "n", "false", "f", "negative", "notviolent", "nonfight", "safe"}
+_YES = {"1", "yes", "y", "true", "t", "positive"}
+_UNSURE = {"na", "nan", "unknown", "unsure", "unlabelled", "unlabeled", "tbd"}
 
 
 @dataclass(frozen=True)
@@ -97,19 +87,17 @@ def read_manifest(path: Path) -> tuple[dict[str, bool], dict[str, bool]]:
         rows: dict[str, tuple[str, str, str]] = {}
         for number, cells in table.rows():
             name, label, split = ("" if place is None else cells[place] for place in places)
-            row = (video_name(name), join_key(label), split.casefold() or "train")
+            row = (video_name(name), _label_word(label), split.casefold() or "train")
             with naming(f"line {number}"):
                 choose("split", row[2], dict.fromkeys(["train", "test"]))
-                if not (join_key(name) and row[1]) or label.startswith("-") or label == "0.5":
+                if not (join_key(name) and row[1]) or label.startswith("-"):
                     raise InputError(f"{name} needs a name, and a label such as 0 or 1")
                 if rows.setdefault(join_key(row[0]), row) is not row:
                     raise InputError(f"{name} is listed twice; keep one line")
         words = {label for _, label, _ in rows.values()}
-        if unclear := {
-            w
-            for w in words - _NO - _YES
-            if w in ("na", "nan") or w[0].isdigit() or words & _YES or not words & _NO
-        }:
+        others = words - _NO - _YES
+        names_classes = words & _NO and not words & _YES
+        if unclear := {w for w in others if not names_classes or w in _UNSURE or w[0].isdigit()}:
             raise InputError(
                 f"cannot tell whether {listing(sorted(unclear))} is violent; "
                 "label videos 0 and 1, or `normal` and a class name"
@@ -132,6 +120,11 @@ def hold_out(videos: list[StoredVideo], violent: Flags, share: float) -> Flags:
         if len(set(violent[~held].tolist())) == 2:
             return held
     raise InputError("there are too few sources to hold some out; use --select last")
+
+
+def _label_word(cell: str) -> str:
+    number = re.fullmatch(r"(\d+)([.,]0*)?|\d.*", cell)
+    return (number[1] or cell) if number else join_key(cell)
 
 
 def _labels_from_names(test: Benchmark, found: list[str]) -> dict[str, bool]:

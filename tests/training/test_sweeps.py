@@ -1,0 +1,79 @@
+import json
+import os
+import signal
+import threading
+import time
+
+import pytest
+from distributed import LocalCluster
+
+import xdeval
+from xdeval.evaluation.results import Comparison
+from xdeval.executors import run_jobs
+from xdeval.report.table import render
+from xdeval.report.tables import comparison_table
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_failed_job_does_not_stop_the_others(workers):
+    outcomes = dict(run_jobs(int, ["1", "x", "3"], workers=workers))
+    assert (outcomes["1"], type(outcomes["x"]), outcomes["3"]) == (1, ValueError, 3)
+
+
+def test_tables_share_their_runs(cli, flags, tmp_path):
+    def table(name):
+        shown = cli(
+            "ablate", name, "--runs", tmp_path, "--epochs", 1, "--seeds", 2, "--json", *flags
+        )
+        result = json.loads(shown.out)
+        assert result["published"] == {}  # These are not XD-Violence's features.
+        return result["comparison"]
+
+    online = table("online")["systems"]
+    written = (tmp_path / "hlnet_rgb+audio_HLS/seed-1/model.safetensors").stat().st_mtime_ns
+    assert [(row["mode"], row["runs"]) for row in online] == [("offline", 2), ("online", 2)]
+    modalities, branches, baselines = map(table, ["modalities", "branches", "baselines"])
+    assert [row["modality"] for row in modalities["systems"]] == ["rgb+audio", "audio", "rgb"]
+    assert "flow, flow+audio, c3d+audio" in modalities["notes"][-1]
+    assert len({row["ap"] for row in branches["systems"]}) == 7
+    assert len({row["ap"] for row in baselines["systems"]}) == 6
+    assert {t["systems"][0]["ap"] for t in (modalities, branches, baselines)} == {online[0]["ap"]}
+    assert written == (tmp_path / "hlnet_rgb+audio_HLS/seed-1/model.safetensors").stat().st_mtime_ns
+
+
+def test_the_papers_figure_stands_beside_ours(off):
+    comparison = Comparison((xdeval.evaluate(off),), (), ())
+    text = render(comparison_table(comparison, in_paper={"off": 78.64}), "markdown")
+    assert "| 79.00 | 75.2 to 82.4 | 78.64 |" in text
+    assert "as reported" in text
+
+
+def test_a_dask_worker_dies_mid_sweep(planted, tmp_path):
+    options = {"epochs": 12, "seeds": 3, **planted}
+    where = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    where["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    killed = []
+    with LocalCluster(n_workers=2, threads_per_worker=1, **where) as cluster:
+
+        def kill_a_worker():
+            deadline = time.monotonic() + 120
+            while len(states := list(tmp_path.glob("a/*/*/resume.safetensors"))) < 2:
+                assert time.monotonic() < deadline
+                time.sleep(0.005)
+            os.kill(cluster.workers[0].pid, signal.SIGKILL)
+            killed.extend(states)
+
+        threading.Thread(target=kill_a_worker, daemon=True).start()
+        address = cluster.scheduler_address
+        disturbed = xdeval.ablate("online", out=tmp_path / "a", cluster=address, **options)
+        calm = xdeval.ablate("online", out=tmp_path / "b", cluster=address, **options)
+    assert killed
+    assert disturbed == calm
+
+
+def test_the_training_demo_shows_what_each_modality_misses(cli, tmp_path):
+    systems = json.loads(cli("demo", "--train", "--out", tmp_path, "--json").out)["systems"]
+    auc = {system["name"]: system["roc_auc"] for system in systems}
+    assert all(system["synthetic"] for system in systems)
+    for mode in ("offline", "online"):
+        assert auc[f"rgb+audio {mode}"] - 5 > max(auc[f"rgb {mode}"], auc[f"audio {mode}"]) > 60
