@@ -57,6 +57,8 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
             saved = torch.load(file, map_location="cpu", weights_only=True)
         except Exception:  # A damaged file raises nearly anything.
             saved = None
+    if isinstance(saved, dict):  # OpenMMLab and Lightning keep the tensors under this key.
+        saved = saved.get("state_dict", saved)
     if not isinstance(saved, dict) or not all(isinstance(v, Tensor) for v in saved.values()):
         raise InputError(
             "is damaged, or holds more than named tensors, and xdeval never runs a pickle; "

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from xdeval.arrays import Array, as_numbers, require_finite
+from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError, naming
 
 Mode = Literal["offline", "online"]
@@ -115,6 +116,8 @@ class Detector:
     name: str = "detector"
     recipes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """How `xdeval extract` made each stream that it was trained on."""
+    stride: int | None = SNIPPET_FRAMES
+    """Frames to a row of its training features, or None for 32 segments a video."""
     selected_on_test: bool = False
     synthetic: bool = False
 

@@ -53,6 +53,7 @@ class Blueprint:
         return replace(
             detector,
             recipes=self.recipes,
+            stride=self.stride,
             selected_on_test=self.selected_on_test,
             synthetic=self.synthetic,
         )
