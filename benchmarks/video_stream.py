@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import av
@@ -58,8 +58,7 @@ def detector():
         "own-rgb=rgb,own-audio=audio", crops=5, precision="float32", weights=WEIGHTS
     )
     plain = network_detector(HLNet(), RELEASES["hlnet"], name="random", streams=streams)
-    object.__setattr__(plain, "recipes", {plan.stream: asdict(plan.recipe) for plan in plans})
-    return plain
+    return replace(plain, recipes={plan.stream: asdict(plan.recipe) for plan in plans})
 
 
 def in_python(size, crops, precision):

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -97,9 +98,20 @@ def test_weights_with_another_checksum_are_refused(detect, cli, tiny, random_wei
     assert "the stream rgb needs sha256:2609088c" in outcome.err
 
 
+def test_selection_on_test_is_marked_in_the_outputs(detect, planted, monkeypatch):
+    monkeypatch.setattr("planted.detector", replace(planted, selected_on_test=True))
+    assert "selected on test" in detect("--out", "e.npz", "--out", "e.json").out
+    assert json.loads(Path("e.json").read_text())["selected_on_test"]
+    assert json.loads(np.load("e.npz")["__xdeval__"].item())["info"]["selected_on_test"]
+
+
 def test_a_stream_with_no_recipe_is_refused():
     with pytest.raises(InputError, match="takes the stream rgb:2048, and records no recipe"):
         VideoDetector(Detector(streams={"rgb": 2048}, offline=np.zeros_like))
+    with pytest.raises(InputError, match=r"trained on .*32 segments"):
+        VideoDetector(Detector(streams={"rgb": 1024}, offline=np.zeros_like, stride=None))
+    (note,) = VideoDetector(Detector(streams={"rgb": 1024}, offline=np.zeros_like)).notes
+    assert "only if it was trained on XD-Violence's official features" in note
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ def random_weights(private_cache_and_no_network):
         network(state, torch.zeros(0, *shape))
         path = cache_folder() / asset.location
         path.parent.mkdir(parents=True, exist_ok=True)
-        torch.save(dict(state), path, _use_new_zipfile_serialization=False)
+        saved = {"meta": {}, "state_dict": dict(state)} if stream == "c3d" else dict(state)
+        torch.save(saved, path, _use_new_zipfile_serialization=False)
         asset = replace(asset, sha256=hashlib.sha256(path.read_bytes()).hexdigest(), git_blob="")
         found[stream] = SimpleNamespace(state=state, path=path, asset=asset)
     return found
@@ -92,8 +93,7 @@ def planted(tiny, tmp_path_factory):
         head.weight.zero_()
         head.weight[0, 0, 4], head.weight[0, 1, 0], head.bias[0] = 8, -8, 4
     detector = network_detector(network, RELEASES["hlnet"], name="planted", streams={"tiny": 12})
-    object.__setattr__(detector, "recipes", {"tiny": stream_recipe(files)})
-    return detector
+    return replace(detector, recipes={"tiny": stream_recipe(files)})
 
 
 @pytest.fixture(scope="session")

@@ -150,6 +150,14 @@ def test_a_recording_that_is_always_cut_short_is_given_up(online, camera, tmp_pa
     assert len(of_type(notices, "connected")) == 4
 
 
+def test_a_camera_that_states_its_first_fragments_length_is_reconnected(online, camera, tmp_path):
+    fragments = {"movflags": "empty_moov+default_base_moof", "frag_duration": "1000000"}
+    clip = write_clip(tmp_path / "a.mp4", 8, options=fragments).read_bytes()
+    address = camera(*[lambda send, _: send(clip)] * 2)
+    notices = until_lost(watch(address, online, connection=Connection(reconnects=1)))
+    assert (len(scores(notices)), len(of_type(notices, "gap"))) == (22, 1)
+
+
 def test_a_slow_model_drops_snippets_says_so_and_still_raises_alarms(
     online, camera, tmp_path, monkeypatch
 ):

@@ -1,11 +1,15 @@
 import hashlib
+import shutil
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import snapshot_download
 from PIL import Image
+from safetensors.torch import load_file, save_file
 from scipy import ndimage
 from video import plain
 from video.clips import DARK, Track, flat, noise, write_clip
@@ -91,6 +95,31 @@ def test_a_hub_model_gives_its_own_features_of_the_middle_frame(tiny, tmp_path):
     inputs = AutoImageProcessor.from_pretrained(tiny)(images=views, return_tensors="pt")
     expected = AutoModel.from_pretrained(tiny).get_image_features(**inputs).pooler_output
     np.testing.assert_allclose(features[[0, 4], 0], expected.detach(), atol=1e-5)
+
+
+def test_a_hub_name_is_resolved_to_a_revision_in_either_file_format(tiny, tmp_path, monkeypatch):
+    repository, revision = tmp_path / "hub/models--owner--Tiny", "1" * 40
+    folder = shutil.copytree(tiny, repository / "snapshots" / revision)
+    torch.save(load_file(tiny / "model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(revision)
+    offline = partial(snapshot_download, cache_dir=tmp_path / "hub", local_files_only=True)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
+    clip = write_clip(tmp_path / "a.mp4", 1, noise())
+    by_name = extracted(clip, "hf:owner/Tiny")
+    assert revision in (tmp_path / "out/tiny/a.recipe.json").read_text()
+    np.testing.assert_allclose(by_name, extracted(clip, f"hf:{tiny}"), atol=1e-6)
+    with pytest.raises(DownloadError, match="owner/other is no folder"):
+        extracted(clip, "hf:owner/other")
+
+
+def test_a_model_with_missing_layers_is_refused(tiny, tmp_path):
+    folder, state = shutil.copytree(tiny, tmp_path / "tiny"), load_file(tiny / "model.safetensors")
+    del state["visual_projection.weight"]
+    save_file(state, folder / "model.safetensors")
+    with pytest.raises(InputError, match=r"lacks visual_projection\.weight"):
+        extracted(write_clip(tmp_path / "a.mp4", 1), f"hf:{folder}")
 
 
 def test_a_flash_and_a_beep_land_in_the_same_snippet_of_every_stream(pinned, tiny, tmp_path):

@@ -26,7 +26,7 @@ DetectorOption = Annotated[
 
 @dataclass(frozen=True)
 class Networks:
-    crops: Annotated[int | None, option("1 is five times faster than 5.", "1|5")] = None
+    crops: Annotated[int | None, option("The centre alone, or the corners too.", "1|5")] = None
     precision: Annotated[
         Literal["float32", "bfloat16"] | None,
         option("bfloat16 is faster where the hardware has it, and less exact.", "float32|bfloat16"),
@@ -56,7 +56,7 @@ class Networks:
 
         if ":" in detector:  # Like `python -m`, find a module in the working folder.
             sys.path.insert(0, os.getcwd())
-        return VideoDetector(
+        loaded = VideoDetector(
             detector,
             mode=mode,
             window=window,
@@ -65,6 +65,8 @@ class Networks:
             device=self.device,
             weights=self.weight_paths,
         )
+        tell("note", loaded.notes)
+        return loaded
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import errno
 import math
 import time
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import av
@@ -68,6 +69,14 @@ class Decoder:
         stated = (self.stated_seconds or 0) + min(self._origin, 0)
         return self._reached < stated - LENGTH_SLACK_SECONDS
 
+    @property
+    def within_stated_length(self) -> bool:
+        """Live fragmented MP4 states the length of its first fragment, and then runs past it."""
+        seconds = self._reached - self._origin
+        return (
+            self.stated_seconds is not None and seconds < self.stated_seconds + LENGTH_SLACK_SECONDS
+        )
+
     def read(
         self, *, pictures: bool, sound: bool, timeout_seconds: float = math.inf
     ) -> Iterator[tuple[VideoFrame, float] | Sound]:
@@ -97,7 +106,7 @@ class Decoder:
             self.failure = error
             for stream in filter(None, (self.video, self.audio)):
                 empty: Packet[Any] = Packet()  # It draws out the frames that a decoder still holds.
-                empty.stream, empty.time_base = stream, stream.time_base
+                empty.stream, empty.time_base = stream, stream.time_base or Fraction(1)
                 yield empty
 
     def _decode(self, packet: "Packet[Any]") -> list[Any]:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from xdeval.arrays import Array
-from xdeval.detectors import Detector, Mode, Precision, load_detector
+from xdeval.detectors import RELEASES, Detector, Mode, Precision, load_detector
 from xdeval.detectors.modules import ModuleScorer, choose_device
 from xdeval.detectors.networks.hlnet import HISTORY_SNIPPETS, HLNet
-from xdeval.errors import naming
+from xdeval.errors import listing, naming
 from xdeval.files import PathLike
+from xdeval.scores import SystemInfo
 from xdeval.video.alarms import AlarmRule, Event
 from xdeval.video.extractor import Extractor
 from xdeval.video.plans import WeightPaths, plans_for_detector
@@ -62,6 +63,26 @@ class VideoDetector:
             self._scorer.module, HLNet
         )
         self.warm_up = HISTORY_SNIPPETS if pads_its_past and self.mode == "online" else 0
+
+    @property
+    def info(self) -> SystemInfo:
+        return SystemInfo(
+            modality="+".join(self.detector.streams),
+            mode=self.mode,
+            selected_on_test=self.detector.selected_on_test,
+            synthetic=self.detector.synthetic,
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        detector = self.detector
+        assumed = [stream for stream in detector.streams if stream not in detector.recipes]
+        if not assumed or detector.name in RELEASES:
+            return []
+        return [
+            f"{detector.name} records no recipe for {listing(assumed)}, so its scores hold only if "
+            "it was trained on XD-Violence's official features"
+        ]
 
     @cached_property
     def extractor(self) -> Extractor:

@@ -11,7 +11,7 @@ from xdeval.benchmark.ids import index_by_key, video_name
 from xdeval.errors import InputError, OutputError, choose, naming
 from xdeval.files import PathLike, write_text
 from xdeval.report.table import to_csv
-from xdeval.scores import ScoreSet, SystemInfo, save_scores
+from xdeval.scores import ScoreSet, save_scores
 from xdeval.video.detect import Detection
 from xdeval.video.findings import Findings
 from xdeval.video.grid import FPS, SNIPPET_SECONDS
@@ -75,9 +75,7 @@ def _page(findings: Findings, path: Path) -> None:
 
 def _scores(findings: Findings, path: Path) -> None:
     values = {video_name(video.video.name): video.scores for video in findings.videos}
-    detector = findings.detector
-    info = SystemInfo(modality="+".join(detector.detector.streams), mode=detector.mode)
-    save_scores(ScoreSet(values, info=info, fps=FPS), path)
+    save_scores(ScoreSet(values, info=findings.detector.info, fps=FPS), path)
 
 
 WRITERS: dict[str, Callable[[Findings, Path], None]] = {

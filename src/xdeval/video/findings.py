@@ -25,14 +25,16 @@ class Findings:
 
     @property
     def setting(self) -> str:
-        name, mode = self.detector.detector.name, self.detector.mode
-        return f"{name}, {mode}, threshold {self.rule.threshold:g}"
+        info = self.detector.info
+        marks = ["selected on test"] * info.selected_on_test + ["synthetic"] * info.synthetic
+        threshold = f"threshold {self.rule.threshold:g}"
+        return ", ".join([self.detector.detector.name, *marks, self.detector.mode, threshold])
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
             "detector": self.detector.detector.name,
-            "mode": self.detector.mode,
+            **asdict(self.detector.info),
             "recipes": {plan.stream: asdict(plan.recipe) for plan in self.detector.plans},
             "rule": asdict(self.rule) | {"off_threshold": self.rule.off},
             "snippet_seconds": SNIPPET_SECONDS,

@@ -19,4 +19,4 @@ def optical_flow(before: Array, after: Array) -> Array:
     if np.array_equal(before, after):  # Sources below 24 frames a second repeat many frames.
         return flow
     first, second = (cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in (before, after))
-    return cv2.optflow.DualTVL1OpticalFlow.create().calc(first, second, flow)
+    return np.asarray(cv2.optflow.DualTVL1OpticalFlow.create().calc(first, second, flow))

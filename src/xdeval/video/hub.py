@@ -39,5 +39,6 @@ def _download(model: str, revision: str | None, patterns: list[str]) -> Path:
     except Exception as error:  # The Hub's errors share no base class with its HTTP client's.
         raise DownloadError(
             f"{model} is no folder, and cannot be had from the Hugging Face Hub "
-            f"({type(error).__name__}); check the name and the network, or give a folder"
+            f"({type(error).__name__}); check the name and the network, or give its folder "
+            "with --weights STREAM=DIR"
         ) from None

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.detectors import Detector, Precision
 from xdeval.detectors.modules import PRECISIONS
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
+from xdeval.features.lengths import describe_rows
 from xdeval.features.provenance import RECIPE_VERSION, Recipe
 from xdeval.features.streams import OFFICIAL_WIDTHS, canonical
 from xdeval.files import PathLike
@@ -67,10 +69,15 @@ def plans_for_detector(
 ) -> list[Plan]:
     """A stream with no recipe is taken to be the benchmark's, if it has its name and width."""
     _check_options(crops, precision)
+    if detector.stride != SNIPPET_FRAMES:
+        raise InputError(
+            f"{detector.name} was trained on {describe_rows(detector.stride)}, which xdeval does "
+            "not extract; train it on features from `xdeval extract`"
+        )
     paths, plans = _paths(weights, list(detector.streams)), []
     for name, width in detector.streams.items():
         with naming(detector.name):
-            recipe = _declared(name, width, getattr(detector, "recipes", {}).get(name))
+            recipe = _declared(name, width, detector.recipes.get(name))
         plans.append(Plan(name, _adjusted(recipe, crops, precision), paths.get(name)))
     return plans
 

@@ -65,7 +65,7 @@ class LiveSource:
         self._address, self._connection = address, connection
         self._sides, self._sound = sides, sound
         self.name = public_name(address)
-        self.is_recording = False
+        self.is_recording = True
         self._started: float | None = None
         self._next_index = 0
 
@@ -95,8 +95,8 @@ class LiveSource:
 
     def _session(self, stopped: threading.Event) -> Iterator[Snippet | Notice]:
         with self._open() as container:
-            self.is_recording = bool(container.duration)
             decoder = Decoder(container, live=True, offset=self._offset())
+            self.is_recording &= decoder.within_stated_length
             self._started = self._started or time.monotonic()
             yield {"type": "connected", "source": self.name}
             for snippet in self._snippets(decoder, stopped):
@@ -128,6 +128,7 @@ class LiveSource:
         for item in decoder.read(pictures=True, sound=listening, timeout_seconds=timeout):
             if stopped.is_set():
                 return
+            self.is_recording &= decoder.within_stated_length
             if isinstance(item, Sound):
                 cutter.track.add(item)
                 yield from cutter.ready()

@@ -66,10 +66,10 @@ class Convolution(Layer):
                 self.weight, *geometry, list(input.shape)
             )
         then = "relu" if self.relu else "none"
-        output = torch.ops.mkldnn._convolution_pointwise(
+        fused: Tensor = torch.ops.mkldnn._convolution_pointwise(
             channels_last(input), self._packed, self.bias, *geometry, then, [], ""
         )
-        return output
+        return fused
 
 
 class FullyConnected(Layer):
