@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
 
-from xdeval.benchmark.ids import index_by_key, video_name
+from xdeval.benchmark.ids import video_name
 from xdeval.errors import InputError, OutputError, choose, naming
 from xdeval.files import PathLike, write_text
 from xdeval.report.table import to_csv
@@ -15,6 +15,7 @@ from xdeval.scores import ScoreSet, save_scores
 from xdeval.video.detect import Detection
 from xdeval.video.findings import Findings
 from xdeval.video.grid import FPS, SNIPPET_SECONDS
+from xdeval.video.recording import require_distinct_names
 
 
 def save_findings(findings: Findings, path: PathLike) -> None:
@@ -33,7 +34,7 @@ def check_output(path: Path, videos: Sequence[Path]) -> None:
     if suffix == ".vtt" and len(videos) != 1:
         raise InputError(f"{path}: a WebVTT file belongs to one video; run it for each")
     if suffix == ".npz":
-        index_by_key(map(str, videos))
+        require_distinct_names(videos)
 
 
 def _subtitles(findings: Findings, path: Path) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from xdeval.assets import checksum_of
-from xdeval.benchmark.ids import index_by_key, join_key, video_name
+from xdeval.benchmark.ids import join_key, video_name
 from xdeval.detectors import Precision
 from xdeval.detectors.modules import choose_device
 from xdeval.errors import InputError, XdevalError, naming
@@ -20,7 +20,14 @@ from xdeval.files import PathLike
 from xdeval.video.agreement import Agreement, comparable, compare_features
 from xdeval.video.extractor import Extractor
 from xdeval.video.plans import OFFICIAL_CROPS, Plan, WeightPaths, plans_for_streams
-from xdeval.video.recording import Recording, Videos, find_videos, open_file, progress_within
+from xdeval.video.recording import (
+    Recording,
+    Videos,
+    find_videos,
+    open_file,
+    progress_within,
+    require_distinct_names,
+)
 from xdeval.video.storing import Target, stream_folder
 from xdeval.video.weights import WeightsError
 
@@ -67,7 +74,7 @@ def extract_features(
     `compare` is a folder of official features to measure `out` against.
     """
     paths, folder = find_videos(videos), Path(os.path.abspath(out))
-    index_by_key(map(str, paths))
+    require_distinct_names(paths)
     plans = plans_for_streams(streams, crops=crops, precision=precision, weights=weights)
     _require_findable(folder, plans)
     if device and not cluster:

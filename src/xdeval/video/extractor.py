@@ -10,6 +10,7 @@ from xdeval.arrays import Array
 from xdeval.detectors.checkpoints import read_tensors
 from xdeval.detectors.modules import choose_device
 from xdeval.errors import InputError
+from xdeval.video.allocator import keep_freed_memory
 from xdeval.video.backbones import BACKBONES, Backbone
 from xdeval.video.hub import find_snapshot
 from xdeval.video.networks.layers import Weights
@@ -26,6 +27,7 @@ Rows = dict[str, Array]
 
 class Extractor:
     def __init__(self, plans: Sequence[Plan], device: str | None = None) -> None:
+        keep_freed_memory()
         device = choose_device(device)
         self._backbones = {plan.stream: load_backbone(plan, device) for plan in plans}
         sides = {backbone.side for backbone in self._backbones.values()}

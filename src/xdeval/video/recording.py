@@ -7,6 +7,7 @@ from pathlib import Path
 
 import av
 
+from xdeval.benchmark.ids import join_key, video_name
 from xdeval.errors import InputError, counted, naming
 from xdeval.features import Progress
 from xdeval.files import PathLike
@@ -31,6 +32,14 @@ def find_videos(videos: Videos) -> list[Path]:
     if not found:
         raise InputError("no video was given")
     return list(dict.fromkeys(found))
+
+
+def require_distinct_names(videos: Iterable[Path]) -> None:
+    """Features and scores are stored by name, whatever its folder, case and punctuation."""
+    seen: dict[str, Path] = {}
+    for path in videos:
+        if (first := seen.setdefault(join_key(video_name(path.name)), path)) != path:
+            raise InputError(f"{first} and {path} name the same video; remove or rename one")
 
 
 def _videos_below(folder: Path) -> list[Path]:
