@@ -33,7 +33,6 @@ CASES = [
     ("1280x720", 1, "float32"),
     ("1280x720", 1, "bfloat16"),
     ("1920x1080", 1, "float32"),
-    ("1280x720", 5, "float32"),
 ]
 
 
@@ -83,7 +82,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--i3d", type=os.path.abspath, required=True)
     parser.add_argument("--vggish", type=os.path.abspath, required=True)
-    parser.add_argument("--rows", type=int, nargs="+", default=range(len(CASES)))
     options = parser.parse_args()
     sys.path.append(options.vggish)
     from torchvggish.vggish import _vgg
@@ -93,7 +91,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         torch.save(inception().state_dict(), "rgb.pt")
         torch.save(_vgg().state_dict(), "audio.pt")
-        for case in (CASES[row] for row in options.rows):
+        for case in CASES:
             if not Path(f"{case[0]}.mp4").exists():
                 write_clip(case[0])
             speeds = f"{in_python(*case):.1f}x", f"{as_command(*case):.1f}x"

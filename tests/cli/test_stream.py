@@ -1,8 +1,11 @@
+import itertools
 import json
 
 import numpy as np
+import pytest
 from video.clips import cut_short, flashes, write_clip
 
+from xdeval.cli import stream
 from xdeval.video.monitor import Judge
 
 pytest_plugins = ["video.fixtures"]
@@ -35,14 +38,18 @@ def test_a_lost_camera_is_reported_without_its_password(cli, planted_option, cam
     assert "hunter2" not in outcome.out + outcome.err + mistyped.err
 
 
-def test_ctrl_c_ends_the_open_event(cli, planted_option, tmp_path, monkeypatch):
-    def interrupted(judge, snippet, push=Judge.push):
-        if snippet.index == 9:
-            raise KeyboardInterrupt
-        return push(judge, snippet)
+@pytest.mark.parametrize(("owner", "name"), [(Judge, "push"), (stream, "_show")])
+def test_ctrl_c_ends_the_open_event(cli, planted_option, tmp_path, monkeypatch, owner, name):
+    count, original = itertools.count(), getattr(owner, name)
 
-    monkeypatch.setattr(Judge, "push", interrupted)
-    outcome = cli("stream", write_clip(tmp_path / "a.mp4", 9, flashes((4, 9))), *planted_option)
+    def interrupted(*arguments):
+        if next(count) == 9:
+            raise KeyboardInterrupt
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, interrupted)
+    clip = write_clip(tmp_path / "a.mp4", 9, flashes((4, 9)))
+    outcome = cli("stream", clip, *planted_option, "--scores")
     assert lines(outcome)[-1].items() >= {"end_seconds": 6, "reason": "stopped"}.items()
     assert outcome.status == 130
 

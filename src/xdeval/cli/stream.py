@@ -1,7 +1,6 @@
 import json
-from contextlib import closing
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -36,11 +35,20 @@ def stream(
 
     rule, connection, damaged = alarms.rule, Connection(input_format, timeout, reconnects), False
     notices = watch(source, networks.load(detector, "online"), rule, connection=connection)
-    with closing(notices):
+    try:
         for notice in notices:
             damaged |= notice["type"] == "damaged"
             if scores or notice["type"] != "score":
-                now = datetime.now(UTC).isoformat(timespec="milliseconds")
-                typer.echo(json.dumps(notice | {"reported_at": now}))
+                _show(notice)
+    except KeyboardInterrupt as interrupt:
+        _show(notices.throw(interrupt))  # It may have come between notices, with an event open.
+        raise
+    finally:
+        notices.close()
     if damaged:
         raise typer.Exit(1)
+
+
+def _show(notice: dict[str, Any]) -> None:
+    now = datetime.now(UTC).isoformat(timespec="milliseconds")
+    typer.echo(json.dumps(notice | {"reported_at": now}))

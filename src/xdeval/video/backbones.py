@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, pairwise
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 import torch
@@ -84,7 +85,10 @@ class Flow(ClipBackbone):
         self._between = optical_flow
 
     def frames(self, snippet: Snippet) -> list[Array]:
-        return [self._between(a[self.side], b[self.side]) for a, b in pairwise(snippet.pictures)]
+        pictures = [picture[self.side] for picture in snippet.pictures]
+        # OpenCV's TV-L1 gains little from its own threads.
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            return list(pool.map(self._between, pictures[:-1], pictures[1:]))
 
     def normalised(self, pixels: Tensor) -> Tensor:
         return pixels.div_(MOST_FLOW_PIXELS).clamp_(-1, 1)
