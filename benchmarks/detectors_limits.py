@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from detectors import in_new_process
 from detectors_data import CROPS, write_video
+from timing import table
 
 from xdeval.detectors import RELEASES, load_detector
 from xdeval.harness import run_detector
@@ -42,11 +43,14 @@ def cost(name, folder):
 
 
 if __name__ == "__main__":
-    for crops in (1, CROPS):
-        median, slow = in_new_process(streamed_milliseconds, crops)
-        print(f"One snippet of {crops} crops: median {median:.2f} ms, 99% under {slow:.2f} ms")
+    columns = {}
     for snippets in (LONGEST // 4, LONGEST):
         with tempfile.TemporaryDirectory() as scratch:
             write_video(Path(scratch), "long", snippets, np.random.default_rng(0))
-            for name in RELEASES:
-                print(f"{name}, {snippets:,} snippets: {in_new_process(cost, name, scratch)}")
+            columns[f"{snippets:,} snippets"] = [in_new_process(cost, n, scratch) for n in RELEASES]
+    print(table(["Time, peak memory", *columns], zip(RELEASES, *columns.values(), strict=True)))
+    rows = [
+        (crops, *(f"{time:.2f} ms" for time in in_new_process(streamed_milliseconds, crops)))
+        for crops in (1, CROPS)
+    ]
+    print(table(["Crops in a streamed snippet", "Median", "99% under"], rows))

@@ -1,5 +1,6 @@
 """Time contenders side by side, and print Markdown tables."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import time
 from pathlib import Path
 
 XDEVAL = str(Path(sys.executable).with_name("xdeval"))
+# An installed package has its bytecode, so the checkout must be allowed to keep its own.
+_ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 
 # A child's peak memory starts at its parent's, so a small process does the starting.
 _LAUNCHER = """
@@ -28,18 +31,18 @@ def race(contenders, rounds):
     return {name: statistics.median(found[1:]) for name, found in times.items()}
 
 
-def race_processes(commands, rounds):
+def race_processes(commands, rounds, *, warm=True):
     """Median (seconds, peak MiB) of each whole process, in the same way."""
     found = {name: [] for name in commands}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm):
         for name, command in commands.items():
             launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
-            done = subprocess.run(launch, capture_output=True, text=True)
+            done = subprocess.run(launch, capture_output=True, text=True, env=_ENVIRONMENT)
             if done.returncode:
                 raise SystemExit(f"{name} failed:\n{done.stderr}")
             found[name].append(tuple(map(float, done.stdout.split())))
     return {
-        name: tuple(map(statistics.median, zip(*runs[1:], strict=True)))
+        name: tuple(map(statistics.median, zip(*runs[warm:], strict=True)))
         for name, runs in found.items()
     }
 

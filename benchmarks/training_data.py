@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from detectors_data import scenes
 
 from xdeval.assets import Asset, fetch
 from xdeval.benchmark.catalog import XD_LENGTHS
@@ -27,8 +28,6 @@ def training_lengths():
 
 
 def write_training_set(folder, videos=None):
-    from detectors_data import scenes
-
     random, lengths = np.random.default_rng(0), training_lengths()
     rgb, audio = folder / "i3d-features/RGB", folder / "vggish-features/train"
     for each in (rgb, audio):
@@ -36,10 +35,10 @@ def write_training_set(folder, videos=None):
     # Windows of one long sequence: drawing five billion numbers would take minutes.
     pool = 0.25 * np.maximum(scenes(random, 40_000, 1152) + 0.5, 0)
     for video in random.permutation(list(lengths))[:videos]:
-        first = random.integers(len(pool) - lengths[video] - 5)
+        rows = pool[random.integers(len(pool) - lengths[video] - 5) :][: lengths[video] + 4]
         for crop in range(5):
-            np.save(rgb / f"{video}__{crop}.npy", pool[first + crop :][: lengths[video], :1024].copy())
-        np.save(audio / f"{video}__vggish.npy", pool[first:][: lengths[video], 1024:].copy())
+            np.save(rgb / f"{video}__{crop}.npy", rows[crop:][: lengths[video], :1024].copy())
+        np.save(audio / f"{video}__vggish.npy", rows[: lengths[video], 1024:].copy())
 
 
 if __name__ == "__main__":

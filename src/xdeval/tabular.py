@@ -59,6 +59,8 @@ def parse_number(text: str) -> float:
 def parse_count(text: str) -> int:
     """A whole number. 1,200 and 1.200 can only be 1200, but 1.000 could be 1 or 1000."""
     cleaned = text.strip()
+    if cleaned.isdecimal() and len(cleaned) < 16:
+        return int(cleaned)
     if _GROUPED.fullmatch(cleaned):
         if re.fullmatch(r"\d+[.,]000", cleaned):
             raise InputError(f"{cleaned!r} is ambiguous; write whole numbers without separators")

@@ -46,6 +46,7 @@ class VideoLabels:
 
 @dataclass(frozen=True)
 class Annotations:
+    path: Path
     videos: dict[str, VideoLabels]
     """By join key, in the file's order."""
     fps: float | None = None
@@ -90,7 +91,7 @@ def _read_rows(path: Path) -> Annotations:
             if videos.setdefault(join_key(video.id), video) is not video:
                 raise InputError("is listed twice; put all of a video's intervals on one line")
             _fill_from_cells(video, cells)
-    return Annotations(videos)
+    return Annotations(path, videos)
 
 
 def _split_row(line: str) -> list[str]:
@@ -187,7 +188,7 @@ def _read_events(table: Table, fps: float | None) -> Annotations:
             else:
                 rate = _frame_rate(video, own_rate, fps)
                 video.events.append(_event(video, *_to_frames(start, end, rate), kind))
-    return Annotations(videos, fps=rate)
+    return Annotations(table.path, videos, fps=rate)
 
 
 def _frame_rate(video: VideoLabels, cell: str, option: float | None) -> float:

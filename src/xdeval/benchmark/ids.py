@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from xdeval.errors import InputError
 
@@ -12,14 +13,18 @@ _EXTENSIONS = re.compile(
 )
 _CODES = re.compile(r"label[\W_]?((?:A|G|B\d)(?:[\W_]?(?:G|B\d|0)){0,2})(?![^\W_])", re.I)
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+# Every reader and join asks about the same ids again.
+_remembered = lru_cache(2**17)
 
 
+@_remembered
 def video_name(text: str) -> str:
     """A path or a file name without its folders and extensions."""
     name = text.strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
     return _EXTENSIONS.sub("", name[-255:])
 
 
+@_remembered
 def join_key(name: str) -> str:
     """What survives copying: letters and digits, in lower case."""
     return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFC", name).casefold())
@@ -45,6 +50,7 @@ def is_youtube(video_id: str) -> bool:
     return video_id.startswith("v=")
 
 
+@_remembered
 def codes_of(video_id: str) -> tuple[str, ...]:
     """An XD-Violence id's class codes: ("A",) if it is normal, and () for any other name."""
     found = _CODES.findall(video_id)

@@ -28,10 +28,13 @@ def load_benchmark(
     if annotations is None:
         lengths = fetch(dataset.lengths) if dataset.lengths else None
         return _pinned(name, protocol, fetch(dataset.annotations), lengths)
-    labels = read_annotations(Path(annotations), fps=fps)
-    with naming(annotations):
-        lengths_by_id = {} if labels.has_lengths else _lengths_on_disk(dataset, labels)
-        return build_benchmark(dataset, labels, lengths_by_id, fps=fps).under(protocol)
+    return own_benchmark(dataset, read_annotations(Path(annotations), fps=fps), fps).under(protocol)
+
+
+def own_benchmark(dataset: Dataset, labels: Annotations, fps: float | None) -> Benchmark:
+    with naming(labels.path):
+        frame_counts = {} if labels.has_lengths else _lengths_on_disk(dataset, labels)
+        return build_benchmark(dataset, labels, frame_counts, fps=fps)
 
 
 def build_benchmark(
@@ -101,7 +104,7 @@ def _lengths_on_disk(dataset: Dataset, labels: Annotations) -> dict[str, int]:
         lengths = {video.id: video.frame_count or 0 for video in pinned}
     if not labels.videos.keys() <= set(map(join_key, lengths)):
         raise InputError(
-            "gives no frame counts, and a flat vector cannot be cut into videos without them. "
+            "gives no frame counts, and only scores saved by video id can stand in for them. "
             "Save the scores by video id, or add a `frames` column. For the benchmark's own "
             "videos, set XDEVAL_MIRROR or run `xdeval data fetch` once"
         )

@@ -46,7 +46,7 @@ class Figures(Result):
         return getattr(self, f"{metric}_spread")  # type: ignore[no-any-return]
 
     @property
-    def inflated_by_ties(self) -> bool:
+    def has_tie_gap(self) -> bool:
         return abs(self.ap - self.step_ap) > TIE_GAP_WORTH_SAYING
 
 

@@ -16,7 +16,7 @@ from xdeval.report.table import Cell, Column, Row, Table
 
 _MARKS = {
     "*": "* Differs from the first system (paired bootstrap, Holm-corrected p < 0.05).",
-    "†": "† Inflated by tied scores; compare step AP.",
+    "†": "† Tied scores put AP more than 0.1 from step AP.",
     "‡": "‡ Checkpoint chosen on the test set.",
 }
 _SOURCES = list(dict.fromkeys(row.source for row in PUBLISHED))
@@ -204,7 +204,7 @@ def _is_best(system: Evaluation, metric: Metric, rivals: Sequence[Evaluation]) -
     contenders = list(rivals)
     if metric == "ap":  # A lead that only ties give is no lead.
         best_step = max(rival.step_ap for rival in rivals)
-        contenders = [r for r in rivals if not r.inflated_by_ties or r.step_ap == best_step]
+        contenders = [r for r in rivals if not r.has_tie_gap or r.step_ap == best_step]
     best = max(contender.value(metric) or 0 for contender in contenders)
     return len(rivals) > 1 and system in contenders and system.value(metric) == best
 
@@ -245,7 +245,7 @@ def _interval_column(of: str) -> Column:
 def _figure_cell(figures: Figures, metric: Metric, marks: str = "", *, bold: bool = False) -> Cell:
     value, spread = figures.value(metric), figures.spread(metric)
     text = wording.number(value) + (f" ± {spread:.2f}" if spread is not None else "")
-    marks += "†" * (metric == "ap" and figures.inflated_by_ties)
+    marks += "†" * (metric == "ap" and figures.has_tie_gap)
     return Cell(text, (value, spread), bold, marks)
 
 

@@ -19,7 +19,7 @@ def evaluation_summary(result: Evaluation) -> str:
             text += f"  (95% interval {wording.span(interval)})"
         if metric == result.headline and result.subset_of:
             text += "  SUBSET"
-        if metric == "ap" and result.inflated_by_ties:
+        if metric == "ap" and result.has_tie_gap:
             text += f"  {wording.tie_warning(result)}"
         lines.append((METRIC_TITLES[metric], text))
     lines += [

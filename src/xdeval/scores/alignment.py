@@ -14,7 +14,7 @@ from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.catalog import DATASETS, SNIPPET_FRAMES
 from xdeval.benchmark.grids import Grid
 from xdeval.benchmark.ids import codes_of, join_key
-from xdeval.benchmark.loading import build_benchmark, load_benchmark
+from xdeval.benchmark.loading import build_benchmark, load_benchmark, own_benchmark
 from xdeval.benchmark.order import ORDER_TITLES
 from xdeval.errors import InputError, choose, counted, listing, naming
 from xdeval.scores.crops import average_crop_axis, average_crop_files
@@ -119,16 +119,14 @@ def load_labels(options: Options, *, need_lengths: bool) -> Benchmark | Annotati
     """A benchmark, or bare annotations when the lengths have to come from the scores."""
     if isinstance(options.benchmark, Benchmark):
         return options.benchmark.under(options.protocol or options.benchmark.protocol.name)
-    if options.annotations is not None and not need_lengths:
-        labels = read_annotations(Path(options.annotations), fps=options.fps)
-        if not labels.has_lengths:
-            return labels
-    return load_benchmark(
-        options.benchmark,
-        protocol=options.protocol or "official",
-        annotations=options.annotations,
-        fps=options.fps,
-    )
+    protocol = options.protocol or "official"
+    if options.annotations is None:
+        return load_benchmark(options.benchmark, protocol=protocol)
+    labels = read_annotations(Path(options.annotations), fps=options.fps)
+    if not (labels.has_lengths or need_lengths):
+        return labels
+    dataset = choose("benchmark", options.benchmark, DATASETS)
+    return own_benchmark(dataset, labels, options.fps).under(protocol)
 
 
 def _align_flat(flat: Array, benchmark: Benchmark, options: Options) -> Aligned:

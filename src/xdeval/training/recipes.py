@@ -1,6 +1,7 @@
 """How each detector is trained: rows of settings, any of which can be overridden."""
 
 import math
+import reprlib
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -115,10 +116,12 @@ def make_recipe(detector: str, name: str, overrides: Mapping[str, Any]) -> Recip
         setting = choose(f"{detector} setting", key.replace("-", "_"), usable).name
         try:
             changes[setting] = _convert(setting, value, getattr(Recipe, setting))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             example = getattr(Recipe, setting)
             shown = ",".join(map(str, example)) if isinstance(example, tuple) else example
-            raise InputError(f"{setting} cannot be {value!r}; an example is {shown}") from None
+            raise InputError(
+                f"{setting} cannot be {reprlib.repr(value)}; an example is {shown}"
+            ) from None
     return replace(recipe, **changes)
 
 
@@ -126,7 +129,7 @@ def read_config(path: Path) -> dict[str, Any]:
     with naming(path), open_text(path) as text:
         try:
             return {k.replace("-", "_"): v for k, v in tomllib.loads(text.read()).items()}
-        except tomllib.TOMLDecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"is not TOML ({error}); write lines such as epochs = 20") from None
 
 

@@ -1,0 +1,129 @@
+"""The metrics in Python, each beside its peers.
+
+python benchmarks/metrics.py [VADCLIP_CHECKOUT]
+"""
+
+import runpy
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import polars
+import polars_ds
+import scors
+from score_sets import class_scores, public_scores
+from sklearn.metrics import auc, precision_recall_curve
+from timing import duration, race, table
+
+import xdeval
+from xdeval.assets import fetch
+from xdeval.benchmark.annotations import read_annotations
+from xdeval.benchmark.catalog import XD_CLASS_EVENTS
+from xdeval.benchmark.ids import join_key
+from xdeval.evaluation.resampling import Resampling
+from xdeval.evaluation.systems import System
+from xdeval.scores.options import Options
+
+BENCHMARK = xdeval.load_benchmark()
+LABELS = BENCHMARK.frame_labels()
+
+
+def row(task, ours, peers, rounds=5):
+    # Several calls a turn, because the peers leave the processor's caches cold.
+    seconds = race({"ours": lambda: [ours() for _ in range(5)], **peers}, rounds)
+    mine = seconds.pop("ours") / 5
+    others = [f"{name}: {duration(s)} ({s / mine:.0f}x)" for name, s in seconds.items()]
+    return task, duration(mine), "; ".join(others)
+
+
+def official_step(snippets):
+    precision, recall, _ = precision_recall_curve(list(LABELS), np.repeat(list(snippets), 16))
+    return auc(recall, precision)
+
+
+def with_polars(frames, labels):
+    data = polars.DataFrame({"label": labels.astype(np.uint32), "score": frames.astype(float)})
+    return lambda: data.select(polars_ds.query_binary_metrics("label", "score"))
+
+
+def training_loop(name, snippets):
+    peers = {
+        "the official loop's metric step": lambda: official_step(snippets),
+        "polars-ds": with_polars(np.repeat(snippets, 16), LABELS),
+    }
+    assert abs(BENCHMARK.average_precision(snippets) - 100 * official_step(snippets)) < 1e-6
+    return row(f"`average_precision`, {name}", lambda: BENCHMARK.average_precision(snippets), peers)
+
+
+def per_frame(name, frames, labels=LABELS):
+    peers = {"polars-ds": with_polars(frames, labels)}
+    return row(f"`compute_ap`, {name}", lambda: xdeval.compute_ap(frames, labels), peers, 3)
+
+
+def bootstrap(name, scores):
+    timeline = System.load(scores, Options()).runs[0].timeline
+    resampling = Resampling(BENCHMARK)
+    # The peer's best case: presorted, one item for each snippet and label, weights drawn already.
+    counts = np.concatenate([timeline.positives, timeline.frames - timeline.positives])
+    order = np.argsort(-np.tile(timeline.scores, 2), kind="stable")
+    order = order[counts[order] > 0]
+    labels = (order < len(timeline.scores)).astype(np.uint8)
+    ranked, counts = np.tile(timeline.scores, 2)[order].astype(float), counts[order].astype(float)
+    groups = np.tile(resampling.group_of_video[timeline.video_of], 2)[order]
+    weights = resampling.weights + 1e-12  # scors gives NaN if the first weight is 0.
+
+    def loop():
+        falling = scors.Order.DESCENDING
+        return [
+            scors.average_precision(labels, ranked, weights=w[groups] * counts, order=falling)
+            for w in weights
+        ]
+
+    # scors ranks tied items in the order given, so only untied scores can be checked.
+    if name == "HL-Net":
+        assert np.allclose(100 * np.array(loop()), resampling.draws(timeline)["step_ap"], atol=0.01)
+    task = f"1,000 resamples of three metrics, {name}"
+    return row(task, lambda: Resampling(BENCHMARK).draws(timeline), {"scors, step AP": loop}, 3)
+
+
+def segments(checkout):
+    theirs = runpy.run_path(str(checkout / "src/utils/xd_detectionMAP.py"))["getDetectionMAP"]
+    scores, labelled = class_scores(), read_annotations(fetch(XD_CLASS_EVENTS)).videos
+    events = [
+        [(e.kind, (e.start, e.end)) for e in labelled[join_key(video)].events]
+        if join_key(video) in labelled
+        else [("A", (0, 16 * len(values)))]
+        for video, values in scores.items()
+    ]
+    kinds, spans = ([[event[at] for event in video] for video in events] for at in (0, 1))
+    start = time.perf_counter()
+    expected, _ = theirs([np.repeat(values, 16, 0) for values in scores.values()], spans, kinds)
+    peer = time.perf_counter() - start
+    assert np.allclose(xdeval.segment_map(scores).map, expected)
+    (mine,) = race({"ours": lambda: xdeval.segment_map(scores)}, 5).values()
+    return (
+        "`segment_map`, synthetic",
+        duration(mine),
+        f"VadCLIP: {duration(peer)} ({peer / mine:.0f}x)",
+    )
+
+
+def main():
+    random = np.random.default_rng(0)
+    sets = {"HL-Net": public_scores(0), "PEL4VAD": public_scores(2)}
+    flat = {name: np.concatenate(list(scores.values())) for name, scores in sets.items()}
+    distinct = (random.permutation(len(LABELS)) / len(LABELS)).astype(np.float32)
+    rows = [training_loop(name, snippets) for name, snippets in flat.items()]
+    rows.append(training_loop("random float64", random.normal(size=len(flat["HL-Net"]))))
+    rows += [per_frame(f"{name} repeated", np.repeat(s, 16)) for name, s in flat.items()]
+    rows.append(per_frame("distinct float32", distinct))
+    tenfold = random.standard_normal(10 * len(LABELS), np.float32)
+    rows.append(per_frame("23.3M random float32", tenfold, np.tile(LABELS, 10)))
+    rows += [bootstrap(name, scores) for name, scores in sets.items()]
+    rows += [segments(Path(checkout)) for checkout in sys.argv[1:]]
+    print(table(["Task", "xdeval", "Peers (and our speed-up)"], rows))
+
+
+if __name__ == "__main__":
+    main()
