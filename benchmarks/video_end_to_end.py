@@ -14,8 +14,6 @@ from pathlib import Path
 import numpy as np
 
 MODEL = "google/siglip2-base-patch16-224"
-# Sixteen clips make one step an epoch, so the usual early fall of the rate comes far too soon.
-TRAINING = "--epochs=100", "--learning-rate=1e-3", "--set=decay_after=90"
 
 
 def xdeval(*arguments):
@@ -30,7 +28,7 @@ def main(clips, work):
     violent = {clip.stem: not clip.stem.startswith("n") for clip in clips.glob("*.mp4")}
     manifest.write_text("video,label\n" + "".join(f"{v},{int(b)}\n" for v, b in violent.items()))
     data = "--features", features
-    options = "--manifest", manifest, "--modalities=siglip", "--out", run, *TRAINING
+    options = "--manifest", manifest, "--modalities=siglip", "--out", run
     xdeval("train", "hlnet", *data, *options)
     for mode in "offline", "online":
         xdeval("run", run, *data, "--split=all", f"--mode={mode}", "--out", work / "scores.npz")

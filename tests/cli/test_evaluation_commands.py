@@ -115,3 +115,19 @@ def test_heavy_libraries_stay_unloaded(off, options, unwanted):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & unwanted
+
+
+def test_a_closed_pipe_is_quiet(off):
+    command = [sys.executable, "-m", "xdeval", "eval", off, "--resamples", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_ctrl_c_is_quiet(cli, off, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("xdeval.cli.systems.load", interrupt)
+    outcome = cli("eval", off)
+    assert (outcome.status, outcome.out, outcome.err.strip()) == (130, "", "")

@@ -14,11 +14,13 @@ from xdeval.metrics.curves import curve
 def items(draw):
     dtype = draw(st.sampled_from([np.float16, np.float32, np.float64]))
     any_float = st.floats(-1e4, 1e4, width=8 * np.dtype(dtype).itemsize)
-    score = st.sampled_from([-1.0, -0.0, 0.0, 0.5]) | any_float
+    score = st.sampled_from([-1.0, -0.0, 0.0, 0.5, 0.5 + 2**-53, -1 - 2**-52]) | any_float
     rows = draw(st.lists(st.tuples(score, st.integers(0, 16), st.integers(0, 16)), max_size=30))
     rows.append((draw(score), draw(st.integers(1, 16)), draw(st.integers(0, 3))))
     scores, positives, negatives = map(np.array, zip(*rows, strict=True))
     frames = np.maximum(positives + negatives, 1)
+    if draw(st.booleans()):
+        scores = np.where(scores < 0, -scores, scores)  # -0.0 stays.
     return scores.astype(dtype), positives, frames
 
 

@@ -58,12 +58,23 @@ def test_a_padded_batch_equals_the_mean_of_its_members(recorded, learner):
     )
 
     def loss_and_gradient(batch):
-        loss = sum(terms["loss"] for terms in learner.shares(batch))
-        gradients = torch.autograd.grad(loss, list(learner.module.parameters()))
-        return loss.detach(), torch.cat([gradient.flatten() for gradient in gradients])
+        terms, gradients = learner.gradients(batch)
+        return terms["loss"], torch.cat([gradient.flatten() for gradient in gradients])
 
     together, apart = loss_and_gradient([padded]), loss_and_gradient(members)
     torch.testing.assert_close(together, apart, atol=2e-4, rtol=1e-4)
+
+
+def test_chunks_on_several_threads_repeat_exactly(recorded, learner):
+    def gradients():
+        torch.manual_seed(0)
+        return torch.cat(
+            [g.flatten() for g in learner.gradients(list(recorded[1].values()) * 2)[1]]
+        )
+
+    learner.module.train()
+    first = gradients()
+    assert all(torch.equal(first, gradients()) for _ in range(5))
 
 
 @pytest.mark.parametrize("bias", [True, False])

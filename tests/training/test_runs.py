@@ -10,7 +10,9 @@ import pytest
 import safetensors.numpy
 
 import xdeval
+from xdeval.features.provenance import Recipe, Record, record_path, write_record
 from xdeval.training import learners
+from xdeval.training.demo import write_features
 
 QUICK = {"batch_size": 16, "learning_rate": 2e-3}
 MODULE = """
@@ -254,3 +256,32 @@ def test_checkpoint_format_1_keeps_opening(tmp_path):
     ]:
         with pytest.raises(xdeval.InputError, match=message):
             xdeval.load_detector(save(**changes))
+
+
+def test_a_few_own_videos_learn_by_default(tmp_path):
+    annotations = write_features(tmp_path, training_videos=24, test_videos=30)
+    videos = sorted(path.stem for path in tmp_path.glob("features/rgb/*.npy"))[:24]
+    rows = [f"{video},{int('_A' not in video)}" for video in videos]
+    (tmp_path / "videos.csv").write_text("\n".join(["video,label", *rows]))
+    options = {"manifest": tmp_path / "videos.csv", "annotations": annotations}
+    xdeval.train("hlnet", tmp_path / "features", tmp_path / "run", **options)
+    last = log(tmp_path / "run")[-1]
+    assert max(last["offline"], last["online"]) < 0.35  # Half of what guessing gives.
+
+
+def test_features_from_other_weights_are_refused(planted, tmp_path):
+    def extracted_with(checksum):
+        recipe = Recipe(network="hf", checksum=checksum, crops=1, precision="float32")
+        for path in planted["features"].glob("rgb/*.npy"):
+            copy = tmp_path / checksum / "rgb" / f"{path.stem}__0.npy"
+            write_record(
+                record_path(copy), Record(recipe=recipe, video_checksum="", files={"a": ""})
+            )
+            shutil.copy(path, copy)
+        return tmp_path / checksum
+
+    first, second, run = extracted_with("one"), extracted_with("two"), tmp_path / "run"
+    xdeval.train("hlnet", first, run, annotations=planted["annotations"], epochs=1)
+    assert len(xdeval.run_detector(run, first, benchmark=None).values) == 120
+    with pytest.raises(xdeval.InputError, match="other weights"):
+        xdeval.run_detector(run, second, benchmark=None)

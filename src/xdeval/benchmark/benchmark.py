@@ -139,7 +139,8 @@ class Benchmark:
         """The number of violent frames between each edge and the next."""
         bounds = np.append(0, self.pooled_intervals)
         before = np.append(0, np.cumsum(np.diff(bounds) * (np.arange(len(bounds) - 1) % 2)))
-        return np.diff(np.rint(np.interp(edges, bounds, before)).astype(np.int64))
+        so_far: Integers = np.rint(np.interp(edges, bounds, before)).astype(np.int64)
+        return so_far[1:] - so_far[:-1]
 
     def frame_labels(self) -> Array:
         """One float32 a frame, as in the field's gt.npy."""
@@ -200,6 +201,6 @@ class _SnippetPlan:
             ends=np.cumsum(grid.counts),
             order=OrderCheck.prepare(grid.counts, benchmark.violent, benchmark.orders, "official"),
             kept=kept if len(kept) < total else slice(None),
-            positives=benchmark.positives_between(edges),
+            positives=benchmark.positives_between(edges).astype(np.uint8),  # Small is quick.
             frames=SNIPPET_FRAMES if (frames == SNIPPET_FRAMES).all() else frames,
         )

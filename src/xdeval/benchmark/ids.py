@@ -2,10 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from functools import lru_cache
-
-from xdeval.errors import InputError
 
 # Ids contain dots, so only known extensions may go.
 _EXTENSIONS = re.compile(
@@ -28,17 +25,6 @@ def video_name(text: str) -> str:
 def join_key(name: str) -> str:
     """What survives copying: letters and digits, in lower case."""
     return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFC", name).casefold())
-
-
-def index_by_key(names: Iterable[str]) -> dict[str, str]:
-    """Each name under its join key. Two names for one video are an error."""
-    found: dict[str, str] = {}
-    for name in names:
-        key = join_key(video_name(name))
-        if key in found:
-            raise InputError(f"{found[key]} and {name} name the same video; remove or rename one")
-        found[key] = name
-    return found
 
 
 def source_of(video_id: str) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from xdeval.arrays import Array, Flags, Floats, Integers
 from xdeval.errors import InputError
+from xdeval.metrics.sorting import mid_ranks
 
 ORDER_TITLES = {
     "official": "the official order",
@@ -78,9 +79,9 @@ class OrderCheck:
         if ours.sum() < _FEWEST_BOUNDARIES:
             return False
         after = np.stack([self.places, self.nearby])
-        ranks = _ranks(scores[np.stack([after - 1, after])])
+        ranks = mid_ranks(scores[np.stack([after - 1, after])])
         jumps, usual = np.abs(ranks[1] - ranks[0])
-        best = max(self.starts, key=lambda name: jumps[self.starts[name]].mean())
+        best = max(self.starts, key=lambda name: (jumps * self.starts[name]).sum())
         theirs = self.starts[best]
         # Boundaries that two orders share say nothing about which of them is right.
         rival = theirs & ~ours
@@ -106,7 +107,7 @@ class OrderCheck:
         """Catch an order that we have no name for, such as a directory listing's."""
         run_starts = np.flatnonzero(scores[1:] != scores[:-1]) + 1
         values = scores[np.append(0, run_starts)].astype(float)
-        ranks = _ranks(values)
+        ranks = mid_ranks(values)
         ends = self.places[self.after_violent]
         lengths = np.diff(run_starts, prepend=0, append=len(scores))
         on_plateaus = lengths[lengths > np.quantile(lengths, 0.25)].sum() / len(scores)
@@ -126,13 +127,6 @@ class OrderCheck:
                 "fall where a violent video ends. Give the list that it was scored from with "
                 "--list FILE, or save the scores by video id. " + _OVERRIDE
             )
-
-
-def _ranks(values: Array) -> Floats:
-    """Mid-ranks between 0 and 1."""
-    _, level, counts = np.unique(values.ravel(), return_inverse=True, return_counts=True)
-    ranks: Floats = ((np.cumsum(counts) - counts / 2) / values.size)[level]
-    return ranks.reshape(values.shape)
 
 
 def _exceeds(first: Floats, second: Floats) -> bool:

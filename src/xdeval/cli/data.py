@@ -11,6 +11,9 @@ def fetch(
     everything: Annotated[
         bool, option("Also the public score sets and released checkpoints.", None, "--all")
     ] = False,
+    video: Annotated[
+        bool, option("Also the I3D, VGGish and C3D weights that extract uses.", None, "--video")
+    ] = False,
 ) -> None:
     """Download the pinned labels into the cache, or into a mirror folder.
 
@@ -25,6 +28,10 @@ def fetch(
     if everything:
         wanted += [scores.asset for scores in PUBLIC_SCORES]
         wanted += [release.checkpoint for release in RELEASES.values()]
+    if video:
+        from xdeval.video.weights import OFFICIAL
+
+        wanted += [official.weights for official in OFFICIAL.values()]
     for asset in wanted:
         if to:
             assets.copy_to_mirror(asset, to)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from xdeval.cli.model_options import Cluster
 from xdeval.cli.options import Json, option
 from xdeval.cli.output import json_text, terminal_text
 from xdeval.cli.progress import progress_bar
@@ -23,7 +24,7 @@ def extract(
         Path | None, option("Measure the match with these official features.", "DIR")
     ] = None,
     workers: Annotated[int, option("Videos at once, in local processes.", "N")] = 1,
-    cluster: Annotated[str | None, option("A Dask scheduler to run on.", "ADDRESS")] = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Extract features from videos, in the benchmark's layout.

@@ -24,6 +24,11 @@ DetectorName = Annotated[
 FeatureFolders = Annotated[
     list[str], option("A folder of features. May be repeated.", "[NAME=]DIR", "--features")
 ]
+Device = Annotated[str | None, option("cpu or cuda; a GPU if there is one.", "NAME", "--device")]
+Window = Annotated[
+    int | None, option("Run online, over a trailing window of this length.", "SNIPPETS", "--window")
+]
+Cluster = Annotated[str | None, option("A Dask scheduler to run on.", "ADDRESS", "--cluster")]
 StreamList = Annotated[
     str | None, option("Streams in order, such as rgb,audio or clip:512.", "LIST", "--streams")
 ]
@@ -72,10 +77,8 @@ class Running:
         Literal["offline", "online"] | None,
         option("online uses no future snippet.", "offline|online"),
     ] = None
-    window: Annotated[
-        int | None, option("Run online, over a trailing window of this length.", "SNIPPETS")
-    ] = None
-    device: Annotated[str | None, option("cpu or cuda; a GPU if there is one.", "NAME")] = None
+    window: Window = None
+    device: Device = None
     streams: StreamList = None
     partial: Annotated[bool, option("Score the videos that are there.", None, "--partial")] = False
 

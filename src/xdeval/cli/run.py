@@ -1,4 +1,3 @@
-import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,7 +9,8 @@ from xdeval.cli.model_options import DetectorName, Running, Videos
 from xdeval.cli.options import Intervals, Json, option
 from xdeval.cli.output import announce, json_text, protect_inputs
 from xdeval.cli.progress import progress_bar
-from xdeval.errors import InputError, OutputError, counted
+from xdeval.errors import InputError, counted
+from xdeval.files import require_writable
 
 
 def run(
@@ -38,7 +38,7 @@ def run(
     from xdeval.scores.options import Options
 
     # Whatever can be refused is refused before the long part.
-    _require_writable(out, detector, videos)
+    _check_output(out, detector, videos)
     labels, settings = videos.labels, running.settings(videos)
     if labels:
         intervals.over(labels)
@@ -66,7 +66,7 @@ def run(
         typer.echo(json_text({"out": str(out), "videos": len(scores.values)}), nl=False)
 
 
-def _require_writable(out: Path | None, detector: str, videos: Videos) -> None:
+def _check_output(out: Path | None, detector: str, videos: Videos) -> None:
     if out is None:
         if videos.split == "all":
             raise InputError(
@@ -76,6 +76,4 @@ def _require_writable(out: Path | None, detector: str, videos: Videos) -> None:
     if out.suffix.lower() != ".npz":
         raise InputError(f"{out}: scores are saved as .npz; end the name with that")
     protect_inputs(out, [detector, videos.annotations])
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if out.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise OutputError(f"{out}: cannot be written; choose another path")
+    require_writable(out)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+from xdeval.cli.model_options import Cluster, Device
 from xdeval.cli.options import option
 from xdeval.errors import InputError
 
@@ -14,7 +15,9 @@ Text = str | None
 class TrainingOptions:
     """None means not given, so that the TOML file and then the recipe decide."""
 
-    recipe: Annotated[Text, option("release (the default) or paper.", "NAME")] = None
+    recipe: Annotated[
+        Text, option("release, paper, or small (the default with --manifest).", "NAME")
+    ] = None
     modalities: Annotated[Text, option("Streams, such as rgb,audio.", "LIST")] = None
     branches: Annotated[Text, option("Any of holistic,localized,score.", "LIST")] = None
     seeds: Annotated[Text, option("How many seeds, or which: 3 or 0,1,2.", "N|LIST")] = None
@@ -39,9 +42,9 @@ class TrainingOptions:
     segments: Annotated[bool, option("Rows are 32 segments a video.", None, "--segments")] = False
     partial: Annotated[bool, option("Use the videos that are there.", None, "--partial")] = False
     store: Annotated[Path | None, option("Where to pack features, if not the cache.", "DIR")] = None
-    device: Annotated[Text, option("cpu or cuda; a GPU if there is one.", "NAME")] = None
+    device: Device = None
     workers: Annotated[int, option("Runs at once, in local processes.", "N")] = 1
-    cluster: Annotated[Text, option("Send the runs to a Dask scheduler.", "ADDRESS")] = None
+    cluster: Cluster = None
     overwrite: Annotated[bool, option("Replace runs that are there.", None, "--overwrite")] = False
 
     def keywords(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from xdeval.cli.model_options import Device, Window
 from xdeval.cli.options import option
 from xdeval.errors import InputError
 
@@ -31,7 +32,7 @@ class Networks:
         Literal["float32", "bfloat16"] | None,
         option("bfloat16 is faster where the hardware has it, and less exact.", "float32|bfloat16"),
     ] = None
-    device: Annotated[str | None, option("cpu or cuda; a GPU if there is one.", "NAME")] = None
+    device: Device = None
     weights: Annotated[
         list[str] | None, option("A stream's weights on disk. May be repeated.", "STREAM=PATH")
     ] = None
@@ -54,8 +55,6 @@ class Networks:
     ) -> "VideoDetector":
         from xdeval.video import VideoDetector
 
-        if ":" in detector:  # Like `python -m`, find a module in the working folder.
-            sys.path.insert(0, os.getcwd())
         loaded = VideoDetector(
             detector,
             mode=mode,
@@ -76,9 +75,7 @@ class Scoring:
         Literal["offline", "online"] | None,
         option("online gives the scores of `xdeval stream`.", "offline|online"),
     ] = None
-    window: Annotated[
-        int | None, option("Run online, over a trailing window of this length.", "SNIPPETS")
-    ] = None
+    window: Window = None
 
 
 @dataclass(frozen=True)

@@ -63,14 +63,20 @@ class ModuleScorer(Scorer):
 
     @contextmanager
     def workers(self, videos: int) -> Iterator[int]:
-        """A video to a core is faster than all cores on one video, whose matrices are small."""
-        threads = torch.get_num_threads()
-        count = max(1, min(threads, videos, MAX_WORKERS)) if self.independent else 1
-        torch.set_num_threads(threads // count)
-        try:
+        with shared_cores(videos if self.independent else 1) as count:
             yield count
-        finally:
-            torch.set_num_threads(threads)
+
+
+@contextmanager
+def shared_cores(jobs: int) -> Iterator[int]:
+    """How many jobs to run at once. A job to a core beats all cores on one job's small matrices."""
+    threads = torch.get_num_threads()
+    count = max(1, min(threads, jobs, MAX_WORKERS))
+    torch.set_num_threads(threads // count)
+    try:
+        yield count
+    finally:
+        torch.set_num_threads(threads)
 
 
 def as_tensors(*streams: Array) -> list[Tensor]:

@@ -1,12 +1,13 @@
 """How `xdeval extract` made a video's features: a record stored beside their files."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from xdeval.errors import InputError, naming
+from xdeval.features.stored import StoredVideo
 from xdeval.files import open_text, write_text
 
 RECORD_VERSION = 1
@@ -80,6 +81,27 @@ def read_record(path: Path) -> Record | None:
         raise InputError(
             f"is in record format {version}, and this xdeval reads {RECORD_VERSION}; upgrade it"
         )
+
+
+def stream_recipes(videos: Sequence[StoredVideo]) -> dict[str, dict[str, Any]]:
+    """The recipe of each stream that xdeval extracted."""
+    recipes = {}
+    for streams in zip(*(video.streams for video in videos), strict=True):
+        if recipe := stream_recipe(stream.arrays[0].path for stream in streams):
+            recipes[streams[0].stream] = recipe
+    return recipes
+
+
+def require_same_weights(
+    detector: str, trained_on: Mapping[str, Mapping[str, Any]], videos: Sequence[StoredVideo]
+) -> None:
+    """Features of the right width from other weights would be scored without complaint."""
+    for stream, found in stream_recipes(videos).items() if trained_on else ():
+        if stream in trained_on and found["checksum"] != trained_on[stream].get("checksum"):
+            raise InputError(
+                f"these {stream} features were extracted with other weights than those that "
+                f"{detector} was trained on; extract them again with the same --streams"
+            )
 
 
 def stream_recipe(files: Iterable[Path]) -> dict[str, Any] | None:

@@ -13,6 +13,7 @@ from xdeval.detectors import Detector, Mode, Precision, Scorer, load_detector
 from xdeval.errors import InputError
 from xdeval.features import FeatureIndex, Sources, StoredVideo, find_features, select_videos
 from xdeval.features.lengths import closest_grid, part_with
+from xdeval.features.provenance import require_same_weights
 from xdeval.files import PathLike
 from xdeval.scores import ScoreSet, SystemInfo
 
@@ -81,6 +82,7 @@ def plan_run(
     videos = select_videos(
         index, detector.streams, benchmark=benchmark, stride=stride, partial=partial
     )
+    require_same_weights(detector.name, detector.recipes, videos)
     longest = max(videos, key=lambda video: video.snippets)
     if mode == "offline" and longest.snippets > MAX_OFFLINE_SNIPPETS:
         raise InputError(

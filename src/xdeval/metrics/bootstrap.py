@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from xdeval.arrays import Array, Floats, Integers
-from xdeval.metrics.curves import Metric, sort_carrying
+from xdeval.metrics.curves import Metric
+from xdeval.metrics.sorting import sort_carrying
 
 Interval = tuple[float, float]
 

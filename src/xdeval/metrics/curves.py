@@ -15,6 +15,7 @@ import numpy as np
 
 from xdeval.arrays import Array, Floats, Integers, as_numbers, require_finite
 from xdeval.errors import InputError, naming
+from xdeval.metrics.sorting import sort_carrying
 
 Metric = Literal["ap", "step_ap", "roc_auc"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
@@ -42,14 +43,17 @@ class Curve:
 
     @property
     def precision_above(self) -> Floats:
-        precision = self.hits[1:] / np.maximum(self.flagged_above, 1)
+        with np.errstate(invalid="ignore"):
+            precision = self.hits[1:] / self.flagged_above
         if self.flagged_above[-1] == 0:
             precision[-1] = 1
         return precision
 
     @property
     def ap(self) -> float:
-        return self._mean_over_hits(self.precision + self.precision_above) * 50
+        both = self.precision
+        both += self.precision_above
+        return self._mean_over_hits(both) * 50
 
     @property
     def step_ap(self) -> float:
@@ -74,28 +78,31 @@ class Curve:
 
 
 def curve(scores: Array, positives: Array, frames: Integers | int = 1) -> Curve:
-    """Rank finite scores. `positives` is boolean when each item is one frame."""
+    """Rank finite scores. `positives` may be boolean when each item is one frame."""
+    if isinstance(frames, int):
+        ranked, positives = sort_carrying(scores, positives)
+    else:
+        ranked, order = sort_carrying(scores, np.arange(len(scores)))
+        positives, frames = positives[order], frames[order]
     violent = np.flatnonzero(positives if positives.dtype == bool else positives > 0)
     if not len(violent):
         raise InputError("the labels have no violent frame, so AP is undefined; check the labels")
-    if scores.dtype.kind == "f" and scores.dtype.itemsize < 4:
-        scores = scores.astype(np.float32)
-    weights = 1 if positives.dtype == bool else positives[violent]
-    levels, hits = _tally(scores[violent], weights)
-    first = np.flatnonzero(_changes(levels))
-    thresholds = levels[first]
+    levels = ranked[violent]
+    hits = _from_here_on(positives[violent])
+    if not (distinct := _changes(levels)).all():
+        violent, levels, hits = violent[distinct], levels[distinct], hits[np.append(distinct, True)]
 
-    ranked, flagged = _tally(scores, frames)
-    start = np.searchsorted(ranked, thresholds)
-    stop = start + 1
-    tied = np.flatnonzero(ranked.take(stop, mode="clip") == thresholds)
-    stop[tied] = np.searchsorted(ranked, thresholds[tied], side="right")
-    return Curve(
-        hits=hits.at_or_after(np.append(first, len(levels))),
-        flagged=flagged.at_or_after(start),
-        flagged_above=flagged.at_or_after(stop),
-        frames=flagged.total,
-    )
+    # Each threshold's items are one violent item, unless a neighbour ties with it.
+    start, stop = violent, violent + 1
+    tied = np.flatnonzero(ranked.take(stop, mode="clip") == levels)
+    stop[tied] = np.searchsorted(ranked, levels[tied], side="right")
+    tied = np.flatnonzero(ranked[start - 1] == levels)
+    start[tied] = np.searchsorted(ranked, levels[tied])
+    if isinstance(frames, int):
+        total = len(scores) * frames
+        return Curve(hits, total - float(frames) * start, total - float(frames) * stop, total)
+    flagged = _from_here_on(frames)
+    return Curve(hits, flagged[start], flagged[stop], int(flagged[0]))
 
 
 def compute_ap(predictions: Any, ground_truth: Any) -> float:
@@ -109,18 +116,20 @@ def compute_ap(predictions: Any, ground_truth: Any) -> float:
             f"{len(scores):,} predictions for {len(labels):,} labels; give one of each per frame "
             "(repeat a snippet's score 16 times)"
         )
+    new_run = _changes(scores)
+    new_run[1:] |= labels[1:] != labels[:-1]
+    frames: Integers | int = 1
+    values = scores
+    if np.count_nonzero(new_run) <= len(scores) // 4:
+        starts = np.flatnonzero(new_run)
+        values, labels, frames = scores[starts], labels[starts], np.diff(starts, append=len(scores))
     violent = labels == 1
     if np.count_nonzero(violent) + np.count_nonzero(labels == 0) != len(labels):
         raise InputError("ground_truth must hold only 0 and 1; it is the second argument")
-    new_run = _changes(scores)
-    new_run[1:] |= violent[1:] != violent[:-1]
-    with naming("predictions"):
-        require_finite(scores)
-    if np.count_nonzero(new_run) > len(scores) // 4:
-        return curve(scores, violent).ap
-    starts = np.flatnonzero(new_run)
-    frames = np.diff(starts, append=len(scores))
-    return curve(scores[starts], frames * violent[starts], frames).ap
+    if not np.isfinite(values).all():
+        with naming("predictions"):
+            require_finite(scores)
+    return curve(values, violent if isinstance(frames, int) else frames * violent, frames).ap
 
 
 def as_vector(values: Any) -> Array:
@@ -132,47 +141,13 @@ def as_vector(values: Any) -> Array:
     return array.reshape(-1)
 
 
-@dataclass(frozen=True)
-class _Counts:
-    """Frames held by sorted items: the same number each, or a running sum from 0."""
-
-    before: Integers | int
-    total: int
-
-    def at_or_after(self, index: Integers) -> Floats:
-        before = index * self.before if isinstance(self.before, int) else self.before[index]
-        return np.subtract(float(self.total), before)
-
-
-def _tally(scores: Array, weights: Integers | int) -> tuple[Array, _Counts]:
-    """Sort scores, carrying their weights along."""
-    if isinstance(weights, int):
-        return np.sort(scores), _Counts(weights, weights * len(scores))
-    ranked, weights = sort_carrying(scores, weights)
-    before = np.zeros(len(scores) + 1, np.int64)
-    np.cumsum(weights, out=before[1:])
-    return ranked, _Counts(before, int(before[-1]))
-
-
-def sort_carrying(scores: Array, cargo: Integers) -> tuple[Array, Integers]:
-    """Scores in rising order, each with its cargo, a whole number below 2**32."""
-    if scores.dtype != np.float32:
-        order = np.argsort(scores)
-        return scores[order], cargo[order]
-    # One sort of 64-bit keys is several times faster than an argsort and two gathers.
-    keys = _flip_negatives(scores.view(np.int32)).astype(np.int64)
-    keys <<= 32
-    keys |= cargo
-    keys.sort()
-    ranked = _flip_negatives((keys >> 32).astype(np.int32)).view(np.float32)
-    keys &= 0xFFFFFFFF
-    return ranked, keys
-
-
-def _flip_negatives(bits: Array) -> Array:
-    """Make a float's bits sort as the float does. Doing it twice undoes it."""
-    flipped: Array = bits ^ ((bits >> 31) & 0x7FFFFFFF)
-    return flipped
+def _from_here_on(counts: Array) -> Floats:
+    """The sum of each count and all after it, then a final 0."""
+    if counts.dtype == bool:  # All are True.
+        return np.arange(len(counts), -1, -1, dtype=float)
+    sums = np.zeros(len(counts) + 1)
+    sums[:-1] = np.cumsum(counts[::-1], dtype=np.int64)[::-1]
+    return sums
 
 
 def _changes(values: Array) -> Array:

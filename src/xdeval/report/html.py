@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -15,22 +14,12 @@ from xdeval.evaluation.mistakes import Mistakes, find_mistakes
 from xdeval.evaluation.resampling import Resampling
 from xdeval.evaluation.systems import System
 from xdeval.metrics.curves import METRIC_TITLES
-from xdeval.report import plots, wording
+from xdeval.report import plots
+from xdeval.report.pages import render_template
 from xdeval.report.tables import breakdown_table, comparison_table
 from xdeval.scores.timeline import Timeline
 
 _MOST_POINTS = 400  # In one video's timeline.
-
-
-def render_template(name: str, **values: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("xdeval.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(name).render(wording=wording, **values)
 
 
 def report_page(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdeval.errors import InputError, choose, listing
 from xdeval.evaluation.compare import compare_systems
@@ -14,9 +14,6 @@ from xdeval.files import PathLike
 from xdeval.training.api import Request, check, run_all, seed_jobs, trained_system
 from xdeval.training.recipes import METHODS
 from xdeval.training.settings import Settings
-
-if TYPE_CHECKING:
-    from xdeval.training.loop import Report
 
 PAPER_MODALITIES = ("rgb", "audio")
 
@@ -80,17 +77,7 @@ class Ablation(Result):
     """By row, where the data and the input are the paper's."""
 
 
-def ablate(
-    table: str,
-    features: Sources,
-    out: PathLike,
-    *,
-    overwrite: bool = False,
-    workers: int = 1,
-    cluster: str | None = None,
-    report: "Report | None" = None,
-    **options: Any,
-) -> Ablation:
+def ablate(table: str, features: Sources, out: PathLike, **options: Any) -> Ablation:
     """Train the rows of a table into `out`, where tables share their runs. Options as `train`."""
     request = Request.of(features, options, seeds=3)
     variants, notes = _variants(table, request)
@@ -101,9 +88,9 @@ def ablate(
         if test is None:
             raise InputError("a table needs test labels; give --annotations FILE")
         folder = Path(out, _folder_name(settings))
-        jobs[variant.name] = seed_jobs(settings, folder, request.seeds, overwrite, nested=True)
+        jobs[variant.name] = seed_jobs(settings, folder, request, nested=True)
     distinct = {job.folder: job for row in jobs.values() for job in row}
-    results = run_all(list(distinct.values()), workers, cluster, report)
+    results = run_all(list(distinct.values()), request)
     systems = [trained_system(v.name, jobs[v.name], test, v.mode) for v in variants]
     comparison = compare_systems(systems, Resampling(systems[0].benchmark))
     notes += dict.fromkeys(note for result in results for note in result["notes"])

@@ -18,7 +18,7 @@ from xdeval.features.index import Sources, absolute_sources
 from xdeval.files import PathLike
 from xdeval.scores.options import Options
 from xdeval.scores.run_folders import SETTINGS
-from xdeval.training.recipes import as_list, make_recipe, read_config
+from xdeval.training.recipes import as_list, make_recipe, method_of, read_config
 from xdeval.training.settings import Data, Settings
 
 if TYPE_CHECKING:
@@ -44,10 +44,14 @@ class Request:
 
     data: Data
     seeds: tuple[int, ...]
-    recipe: str
+    recipe: str | None
     modalities: tuple[str, ...]
     init: str | None
     device: str | None
+    overwrite: bool
+    workers: int
+    cluster: str | None
+    report: "Report | None"
     overrides: dict[str, Any]
 
     @classmethod
@@ -63,17 +67,23 @@ class Request:
         return cls(
             data=Data(features=absolute_sources(features), **paths, **values),
             seeds=_seeds(given.pop("seeds", seeds), given.pop("seed", 0)),
-            recipe=given.pop("recipe", "release"),
+            recipe=given.pop("recipe", None),
             modalities=tuple(as_list(given.pop("modalities", ()))),
             init=os.path.abspath(init) if init and os.path.exists(init) else init,
             device=given.pop("device", None),
+            overwrite=given.pop("overwrite", False),
+            workers=given.pop("workers", 1),
+            cluster=given.pop("cluster", None),
+            report=given.pop("report", None),
             overrides=given,
         )
 
     def settings(self, detector: str) -> Settings:
+        own_videos = self.data.manifest and "small" in method_of(detector).recipes
+        recipe = self.recipe or ("small" if own_videos else "release")
         return Settings(
             detector=detector,
-            recipe=make_recipe(detector, self.recipe, self.overrides),
+            recipe=make_recipe(detector, recipe, self.overrides),
             data=self.data,
             modalities=self.modalities,
             init=self.init,
@@ -81,26 +91,17 @@ class Request:
         )
 
 
-def train(
-    detector: str,
-    features: Sources,
-    out: PathLike,
-    *,
-    overwrite: bool = False,
-    workers: int = 1,
-    cluster: str | None = None,
-    report: "Report | None" = None,
-    **options: Any,
-) -> Training:
+def train(detector: str, features: Sources, out: PathLike, **options: Any) -> Training:
     """Train hlnet, svm, ocsvm, hasan, sultani or package.module:factory into the folder `out`.
 
     The options are those of `xdeval train`, and any setting of the recipe, such as dropout=0.5.
+    `report` is called with a stage, the work done and its total.
     """
     request, folder = Request.of(features, options), Path(out)
     settings = request.settings(detector)
     test, modes = check(settings)
-    jobs = seed_jobs(settings, folder, request.seeds, overwrite, nested=len(request.seeds) > 1)
-    results = run_all(jobs, workers, cluster, report)
+    jobs = seed_jobs(settings, folder, request, nested=len(request.seeds) > 1)
+    results = run_all(jobs, request)
     evaluations = {}
     for mode in modes if test else ():
         system = trained_system(folder.absolute().name, jobs, test, mode)
@@ -120,11 +121,10 @@ def check(settings: Settings) -> tuple[Benchmark | None, tuple[str, ...]]:
     return run.split.test, run.detector.modes
 
 
-def seed_jobs(
-    settings: Settings, folder: Path, seeds: Sequence[int], overwrite: bool, *, nested: bool
-) -> list["Job"]:
+def seed_jobs(settings: Settings, folder: Path, request: Request, *, nested: bool) -> list["Job"]:
     from xdeval.training.loop import Job
 
+    seeds, overwrite = request.seeds, request.overwrite
     if not nested:
         return [Job(replace(settings, seed=seeds[0]), folder.absolute(), overwrite)]
     if (folder / SETTINGS).exists():
@@ -135,11 +135,11 @@ def seed_jobs(
     ]
 
 
-def run_all(
-    jobs: Sequence["Job"], workers: int, cluster: str | None, report: "Report | None"
-) -> list[dict[str, Any]]:
+def run_all(jobs: Sequence["Job"], request: Request) -> list[dict[str, Any]]:
     """Every job's result. One failure does not stop the others, and is raised at the end."""
     from xdeval.training.loop import train_run
+
+    workers, cluster, report = request.workers, request.cluster, request.report
 
     def report_within(stage: str, done: int, total: int) -> None:
         if report:

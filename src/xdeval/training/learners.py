@@ -1,11 +1,16 @@
 """A learner updates one detector's module from a batch, and can save where it stands."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 
+from xdeval.detectors.modules import shared_cores
 from xdeval.detectors.networks.baselines import Autoencoder
+from xdeval.detectors.networks.dropout import with_seeds_drawn
 from xdeval.detectors.networks.hlnet import HLNet
 from xdeval.errors import InputError
 from xdeval.training.batches import Batch, Chunk
@@ -48,7 +53,8 @@ class TopK(Learner):
         groups: dict[float, list[nn.Parameter]] = {}
         for name, parameter in module.named_parameters():
             groups.setdefault(self.rate_of(name), []).append(parameter)
-        if not any(parameter.requires_grad for parameter in module.parameters()):
+        self.trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        if not self.trained:
             raise InputError("the module has no parameter to train; check the factory")
         self.rates = list(groups)
         self.optimizer = torch.optim.Adam(
@@ -63,22 +69,35 @@ class TopK(Learner):
     def step(self, batch: Batch, epoch: int) -> Terms:
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * self.recipe.rate_factor(epoch)
-        self.optimizer.zero_grad()
-        totals: Terms = {}
-        for terms in self.shares(batch):
-            terms["loss"].backward()  # type: ignore[no-untyped-call]
-            totals = {name: totals.get(name, 0) + term.detach() for name, term in terms.items()}
+        terms, gradients = self.gradients(batch)
+        for parameter, gradient in zip(self.trained, gradients, strict=True):
+            parameter.grad = gradient.contiguous()
         self.optimizer.step()
-        return totals
+        return terms
 
-    def shares(self, batch: Batch) -> Iterator[Terms]:
-        """Parts that add up to the batch's mean loss."""
+    def gradients(self, batch: Batch) -> tuple[Terms, Sequence[Tensor]]:
+        """Of the batch's mean loss. Chunks run side by side, and are added in a fixed order."""
         samples = sum(len(chunk.labels) for chunk in batch)
         kind, lower = batch[0].labels.device.type, self.recipe.precision == "bfloat16"
-        for chunk in batch:
+
+        def share(chunk: Chunk, seeded: Context) -> tuple[Terms, Sequence[Tensor]]:
             with torch.autocast(kind, torch.bfloat16, enabled=lower):
-                terms = self.losses(chunk)
-            yield {name: term.sum() / samples for name, term in terms.items()}
+                losses = seeded.run(self.losses, chunk)
+            return self.differentiate({name: term.sum() / samples for name, term in losses.items()})
+
+        contexts = [with_seeds_drawn(self.module) for _ in batch]
+        # A user's module may keep state, or draw random numbers in the order of its calls.
+        with shared_cores(len(batch) // 2 if self.takes_padding else 1) as count:
+            shares = (_threads(count).map if count > 1 else map)(share, batch, contexts)
+            terms, gradients = next(shares)
+            for more_terms, more in shares:
+                terms = {name: term + more_terms[name] for name, term in terms.items()}
+                gradients = torch._foreach_add(tuple(gradients), tuple(more))
+        return terms, gradients
+
+    def differentiate(self, terms: Terms) -> tuple[Terms, Sequence[Tensor]]:
+        gradients = torch.autograd.grad(terms["loss"], self.trained, materialize_grads=True)
+        return {name: term.detach() for name, term in terms.items()}, gradients
 
     def losses(self, chunk: Chunk) -> Terms:
         logits = self.module(*chunk.streams).reshape(chunk.real.shape)
@@ -137,14 +156,21 @@ class Ranking(TopK):
     def initialise(self, rows: Tensor) -> None:
         _xavier(self.module)
 
-    def shares(self, batch: Batch) -> Iterator[Terms]:
+    def gradients(self, batch: Batch) -> tuple[Terms, Sequence[Tensor]]:
         segments = [[as_segments(rows, c.lengths) for rows in c.streams] for c in batch]
         scores = self.module(*map(torch.cat, zip(*segments, strict=True))).sigmoid()
         terms = ranking_losses(scores, torch.cat([chunk.labels for chunk in batch]))
         penalties = (
             getattr(self.recipe, name) * terms[name] for name in ("smoothness", "sparsity")
         )
-        yield {"loss": terms["ranking"] + sum(penalties), "ranking": terms["ranking"]}
+        loss = terms["ranking"] + sum(penalties)
+        return self.differentiate({"loss": loss, "ranking": terms["ranking"]})
+
+
+@cache
+def _threads(count: int) -> ThreadPoolExecutor:
+    """Kept between steps, because each thread has its own cache of compiled kernels."""
+    return ThreadPoolExecutor(count)
 
 
 def _xavier(module: nn.Module) -> None:

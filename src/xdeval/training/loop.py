@@ -78,11 +78,12 @@ def _fit(run: Prepared, folder: RunFolder, report: Report) -> History:
     if recipe.select == "val":
         held_out = hold_out(split.videos, split.violent, recipe.validation_share)
     usable = ~held_out & ~(split.violent & learner.normal_only)
+    samples = np.flatnonzero(usable[store.video_of])
     batches = Batches(
         store,
         split.violent,
-        np.flatnonzero(usable[store.video_of]),
-        recipe.batch_size,
+        samples,
+        min(recipe.batch_size, -(-len(samples) // recipe.min_steps)),
         settings.device or "cpu",
         learner.takes_padding,
     )

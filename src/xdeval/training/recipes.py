@@ -13,7 +13,15 @@ from xdeval.files import open_text
 
 BRANCH_LETTERS = {"H": "holistic", "L": "localized", "S": "score"}
 _CHOICES = {"select": ("last", "val", "test"), "precision": ("auto", "float32", "bfloat16")}
-_ABOVE_ZERO = ("epochs", "batch_size", "learning_rate", "localized_scale", "max_snippets", "nu")
+_ABOVE_ZERO = (
+    "min_steps",
+    "epochs",
+    "batch_size",
+    "learning_rate",
+    "localized_scale",
+    "max_snippets",
+    "nu",
+)
 _BELOW_ONE = ("dropout", "validation_share", "nu")
 
 
@@ -23,6 +31,8 @@ class Recipe:
 
     epochs: int = 50
     batch_size: int = 128
+    min_steps: int = 1
+    """Batches shrink so that an epoch has at least about this many steps."""
     max_snippets: int = 200
     learning_rate: float = 1e-4
     decay_after: tuple[int, ...] = (9,)
@@ -55,7 +65,7 @@ class Recipe:
         return 0.1 ** sum(epoch > after for after in self.decay_after)
 
 
-_COMMON = {"epochs", "batch_size", "max_snippets", "select", "validation_share"}
+_COMMON = {"min_steps", "epochs", "batch_size", "max_snippets", "select", "validation_share"}
 _GRADIENTS = _COMMON | {"learning_rate", "decay_after", "weight_decay"}
 _HLNET = {"dropout", "branches", "localized_scale", "online_rate_factor", "distillation"}
 
@@ -82,6 +92,8 @@ METHODS = {
                 localized_scale=1.0,
                 online_rate_factor=1.0,
             ),
+            # The others lower the rate before a few dozen videos have taught anything.
+            "small": Recipe(learning_rate=1e-3, decay_after=(40,), min_steps=8),
         },
         _GRADIENTS | _HLNET | {"precision"},
     ),

@@ -106,7 +106,8 @@ def _pack(
     try:
         with draft.open("wb") as file:
             for done, (stream, rows, count) in enumerate(zip(streams, full, kept, strict=True), 1):
-                file.write(stream.load().take(np.linspace(0, rows - 1, count, dtype=int), axis=1))
+                steps = np.linspace(0, rows - 1, count, dtype=int)
+                file.write(stream.load().take(steps, axis=1).data)
                 if progress:
                     progress(done, len(streams))
         draft.replace(path)

@@ -3,13 +3,12 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
 
 from xdeval.benchmark.ids import video_name
-from xdeval.errors import InputError, OutputError, choose, naming
-from xdeval.files import PathLike, write_text
+from xdeval.errors import InputError, choose, naming
+from xdeval.files import PathLike, require_writable, write_text
 from xdeval.report.table import to_csv
 from xdeval.scores import ScoreSet, save_scores
 from xdeval.video.detect import Detection
@@ -28,9 +27,7 @@ def check_output(path: Path, videos: Sequence[Path]) -> None:
     suffix = path.suffix.lower()
     with naming(path):
         choose("ending", suffix, WRITERS)
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise OutputError(f"{path}: cannot be written; choose another path")
+    require_writable(path)
     if suffix == ".vtt" and len(videos) != 1:
         raise InputError(f"{path}: a WebVTT file belongs to one video; run it for each")
     if suffix == ".npz":
@@ -51,7 +48,7 @@ def _subtitles(findings: Findings, path: Path) -> None:
 
 
 def _page(findings: Findings, path: Path) -> None:
-    import jinja2
+    from xdeval.report.pages import render_template
 
     def address(video: Path) -> str:
         return quote(os.fsencode(Path(os.path.relpath(video, path.parent)).as_posix()))
@@ -61,15 +58,12 @@ def _page(findings: Findings, path: Path) -> None:
         shown = [0, 1, findings.rule.threshold, video.scores.min(), video.scores.max()]
         return lambda score: round(float((max(shown) - score) / (max(shown) - min(shown))), 3)
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(
-            [str(files(package) / "templates") for package in ("xdeval.video", "xdeval.report")]
-        ),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    text = environment.get_template("events.html").render(
-        findings=findings, address=address, scaled=scaled, snippet_seconds=SNIPPET_SECONDS
+    text = render_template(
+        "events.html",
+        findings=findings,
+        address=address,
+        scaled=scaled,
+        snippet_seconds=SNIPPET_SECONDS,
     )
     write_text(path, text)
 

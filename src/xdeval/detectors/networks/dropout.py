@@ -1,10 +1,13 @@
 """Dropout that is cheap on a CPU."""
 
+from contextvars import Context, ContextVar
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 _LEVELS = 2**16
+_seeds: ContextVar[dict[nn.Module, int] | None] = ContextVar("seeds", default=None)
 
 
 class Dropout(nn.Dropout):
@@ -16,8 +19,23 @@ class Dropout(nn.Dropout):
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and input.is_cpu and 0 < self.p < 1):
             return super().forward(input)
-        generator = np.random.SFC64(int(torch.randint(2**62, ())))
+        seeds = _seeds.get()
+        generator = np.random.SFC64(_new_seed() if seeds is None else seeds[self])
         draws = generator.random_raw(-(-input.numel() // 4)).view(np.int16)
         kept = draws[: input.numel()] >= min(round(self.p * _LEVELS), _LEVELS - 1) - _LEVELS // 2
         mask = torch.from_numpy(kept.view(np.uint8).reshape(input.shape)).to(input.dtype)
         return input * mask.mul_(1 / (1 - self.p))
+
+
+def with_seeds_drawn(module: nn.Module) -> Context:
+    """A context for one forward pass, whose masks do not depend on when its thread runs."""
+    context = Context()
+    seeds: dict[nn.Module, int] = {
+        layer: _new_seed() for layer in module.modules() if isinstance(layer, Dropout)
+    }
+    context.run(_seeds.set, seeds)
+    return context
+
+
+def _new_seed() -> int:
+    return int(torch.randint(2**62, ()))

@@ -34,11 +34,11 @@ class Branch(nn.Module):
         self.first = Dense(128, 32, bias=False)
         self.residual = Taps(128, 32, 5)
         self.second = Dense(32, 32, bias=False)
-        self.dropout = Dropout(dropout)
+        self.dropouts = nn.ModuleList([Dropout(dropout), Dropout(dropout)])
 
     def forward(self, fused: Tensor, residual: Tensor, graph: Graph) -> Tensor:
-        hidden = self.dropout((graph(self.first(fused)) + residual).relu_())
-        result: Tensor = self.dropout((graph(self.second(hidden)) + hidden).relu_())
+        hidden = self.dropouts[0]((graph(self.first(fused)) + residual).relu_())
+        result: Tensor = self.dropouts[1]((graph(self.second(hidden)) + hidden).relu_())
         return result
 
 
