@@ -159,6 +159,7 @@ def _(path, video, values):
 layout("ids.csv")(table("video,score", lambda v, i, t, s: f"{v},{s}", shuffle=False))
 layout("index.csv")(table("video_id,pred,gt", lambda v, i, t, s: f"{i},{s},0", shuffle=False))
 layout("snippets.tsv")(table("video\tsnippet\tscore", lambda v, i, t, s: f"{v}\t{t + 1}\t{s}"))
+layout("numbered.csv")(table("video,frame,score,pred_label", lambda v, i, t, s: f"{v},{t},{s},0"))
 layout("first-frames.csv")(table("prob,frame,file", lambda v, i, t, s: f"{s},{16 * t},{v}.mp4"))
 layout("spans.csv")(
     table("video,start,end,score", lambda v, i, t, s: f"{v},{16 * t},{16 * t + 15},{s}")

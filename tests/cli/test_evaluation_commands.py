@@ -131,3 +131,8 @@ def test_ctrl_c_is_quiet(cli, off, monkeypatch):
     monkeypatch.setattr("xdeval.cli.systems.load", interrupt)
     outcome = cli("eval", off)
     assert (outcome.status, outcome.out, outcome.err.strip()) == (130, "", "")
+
+
+def test_smoothed_scores_are_not_online(cli, on):
+    result = json.loads(cli("eval", on, "--mode", "online", "--smooth", 2, "--json").out)
+    assert (result["mode"], "looks ahead" in result["notes"][0]) == ("offline", True)

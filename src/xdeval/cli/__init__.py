@@ -3,7 +3,6 @@
 Command modules import NumPy and the rest inside their functions, so that --help stays quick.
 """
 
-import os
 import sys
 
 import typer
@@ -14,8 +13,6 @@ from xdeval.errors import XdevalError
 def main() -> None:
     from xdeval.cli.app import app
 
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # Where the module of package.module:factory usually is.
     try:
         app(prog_name="xdeval")
     except XdevalError as error:

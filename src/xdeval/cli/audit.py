@@ -30,7 +30,7 @@ def audit(
     from xdeval.harness import audit_detector
     from xdeval.report.tables import comparison_table
 
-    settings = running.settings(videos)
+    settings = running.settings(videos.defaulting_to_run(detector))
     with redirect_stdout(sys.stderr):  # A detector's own prints would spoil --json.
         loaded = running.load(detector)
         with progress_bar("Auditing") as progress:

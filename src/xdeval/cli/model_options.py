@@ -1,6 +1,6 @@
 """Options shared by the commands that read features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -54,6 +54,21 @@ class Videos:
             raise InputError("--stride and --segments both give the time grid; keep one")
         if self.split == "all" and self.annotations:
             raise InputError("--split all uses no labels; leave out that or --annotations")
+
+    def defaulting_to_run(self, detector: str) -> "Videos":
+        """A run folder knows its own labels and time grid."""
+        from xdeval.scores.run_folders import trained_with
+
+        videos, data = self, trained_with(detector)
+        if data and self.stride is None and not self.segments:
+            videos = replace(videos, stride=data["stride"], segments=data["stride"] is None)
+        if data and (self.benchmark, self.annotations, self.split) == (
+            Videos.benchmark,
+            None,
+            "test",
+        ):
+            videos = replace(videos, benchmark=data["benchmark"], annotations=data["annotations"])
+        return videos
 
     @property
     def frames_per_row(self) -> int | None:

@@ -37,6 +37,7 @@ def run(
     from xdeval.scores import save_scores
     from xdeval.scores.options import Options
 
+    videos = videos.defaulting_to_run(detector)
     # Whatever can be refused is refused before the long part.
     _check_output(out, detector, videos)
     labels, settings = videos.labels, running.settings(videos)

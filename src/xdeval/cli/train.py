@@ -49,5 +49,5 @@ def train(
         table = comparison_table(Comparison(tuple(result.evaluations.values()), (), ()))
         typer.echo("\n" + terminal_text(table), nl=False)
     else:
-        typer.echo("There are no test labels, so nothing was evaluated; --annotations gives them.")
+        typer.echo("Nothing was evaluated: that needs test videos, with their features and labels.")
     announce(out)

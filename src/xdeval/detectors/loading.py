@@ -3,6 +3,7 @@
 import os
 import pkgutil
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
@@ -106,13 +107,21 @@ def _from_training(text: str, factory: str | None) -> Detector:
 def _is_local(factory: str) -> bool:
     """Whether the factory is a plain name in a source file below the working folder."""
     module, _, name = factory.partition(":")
+    _search_working_folder()
     top = find_spec(module.partition(".")[0])
     places = [top.origin, *(top.submodule_search_locations or ())] if top else []
     in_folder = any(place and Path(place).parent == Path.cwd() for place in places)
     return in_folder and "." not in name
 
 
+def _search_working_folder() -> None:
+    """Last, and only for factories, so that no other import can pick up a stray file."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
+
 def _from_factory(text: str) -> Detector:
+    _search_working_folder()
     try:
         factory = pkgutil.resolve_name(text)
     except (ImportError, AttributeError, ValueError) as error:

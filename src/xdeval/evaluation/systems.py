@@ -13,7 +13,7 @@ from xdeval.errors import InputError, counted, first_repeat, naming
 from xdeval.evaluation.results import Setting
 from xdeval.scores.alignment import Aligned, align
 from xdeval.scores.options import Options
-from xdeval.scores.run_folders import score_files
+from xdeval.scores.run_folders import score_files, trained_with
 from xdeval.version import __version__
 
 Sources = Mapping[str, Any] | Sequence[Any]
@@ -36,6 +36,7 @@ class System:
     @classmethod
     def load(cls, source: Any, options: Options, name: str | None = None) -> "System":
         sources = source.runs if isinstance(source, Seeds) else (source,)
+        options = _with_labels_of_run(options, sources[0])
         files = [file for each in sources for file in score_files(each, options.mode)]
         runs = tuple(align(file, options) for file in files)
         system = cls(name or default_name(sources[0]), runs)
@@ -140,6 +141,19 @@ def default_names(sources: Sequence[Any]) -> list[str]:
         f"{name} ({names[:at].count(name) + 1})" if name in names[:at] else name
         for at, name in enumerate(names)
     ]
+
+
+def _with_labels_of_run(options: Options, source: Any) -> Options:
+    """A run folder is scored against the labels it was tested on, unless others are given."""
+    data = trained_with(source)
+    if not data or options.benchmark != Options.benchmark or options.annotations is not None:
+        return options
+    return replace(
+        options,
+        benchmark=data["benchmark"],
+        annotations=data["annotations"],
+        partial=options.partial or data["partial"],
+    )
 
 
 def _short_alignment(run: Aligned) -> str:

@@ -112,6 +112,12 @@ def align_saved(saved: SavedScores, name: str, options: Options) -> Aligned:
         modality=options.modality or saved.info.modality,
         mode=options.mode or saved.info.mode,
     )
+    if options.smooth and info.mode == "online":
+        note = "Smoothing looks ahead, so these online scores count as offline."
+        aligned, info = (
+            replace(aligned, notes=(*aligned.notes, note)),
+            replace(info, mode="offline"),
+        )
     return replace(aligned, info=info, smooth=options.smooth)
 
 

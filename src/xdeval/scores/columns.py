@@ -10,7 +10,7 @@ _SCORE_WORD = re.compile(
     r"(^|_)(scores?|preds?|predictions?|probs?|proba|probability|probabilities|logits?|confidence)"
     r"(_|\d|$)"
 )
-_LABEL_WORD = re.compile(r"(^|_)(gt|labels?|targets?|truth|true|class|y)$")
+_LABEL_WORD = re.compile(r"(^|_)(gt|labels?|targets?|truth|true|class|y)$|^(gt|true)_")
 
 
 def is_score_name(name: str) -> bool:
@@ -22,9 +22,8 @@ def choose_score_column(names: Sequence[str], wanted: str | None) -> str:
     if wanted is not None:
         found = [name for name in names if column_name(name) == column_name(wanted)]
     else:
-        found = [name for name in names if is_score_name(column_name(name))] or [
-            name for name in names if name and not _LABEL_WORD.search(column_name(name))
-        ]
+        unlabelled = [name for name in names if name and not _LABEL_WORD.search(column_name(name))]
+        found = [name for name in unlabelled if is_score_name(column_name(name))] or unlabelled
     if len(found) == 1:
         return found[0]
     if found:

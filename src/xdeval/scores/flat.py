@@ -64,4 +64,6 @@ def confirm_order(
 def _path_in(line: str) -> str:
     """The file name in a line such as `my data/id__0.npy 120 1`."""
     name = line.strip().replace("\\", "/").rpartition("/")[2]
+    if video_name(name) != name:  # It ends with an extension, so its spaces are its own.
+        return name
     return (name.replace(",", " ").replace(";", " ").split() or [""])[0].strip('"')

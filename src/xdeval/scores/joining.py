@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from xdeval.benchmark.ids import join_key, video_name
 from xdeval.errors import InputError, counted, listing
 
-_CROP = re.compile(r"(.+?)(?:__|[_.-]+crop[_-]?)(\d)", re.I)
+_CROP = re.compile(r"(.+?)(?:__?|[_.-]+crop[_-]?)(\d)", re.I)
 
 
 def match_names(names: Collection[str], ids: Collection[str]) -> dict[str, list[str]]:

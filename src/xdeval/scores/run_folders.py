@@ -32,6 +32,12 @@ def finished_runs(source: Any) -> list[Path]:
     return runs
 
 
+def trained_with(source: Any) -> dict[str, Any]:
+    """A run's benchmark, annotations, fps, stride and partial. Empty for anything else."""
+    runs = finished_runs(source)
+    return _recorded(runs[0], "data") if runs else {}
+
+
 def score_files(source: Any, mode: str | None) -> list[Any]:
     """A run folder's test scores, offline unless `mode` says otherwise. Other sources pass."""
     files = []
@@ -46,5 +52,12 @@ def score_files(source: Any, mode: str | None) -> list[Any]:
 
 
 def _settings_but_seed(run: Path) -> dict[str, Any]:
+    return _recorded(run, "settings") | {"seed": None}
+
+
+def _recorded(run: Path, part: str) -> dict[str, Any]:
     with naming(run / SETTINGS):
-        return {**load_json(run / SETTINGS)["settings"], "seed": None}
+        record = load_json(run / SETTINGS)
+        if not (isinstance(record, dict) and isinstance(record.get(part), dict)):
+            raise InputError("is damaged; restore it, or give the run's score file instead")
+    return dict(record[part])

@@ -46,7 +46,10 @@ def space_evenly(
     frames = {name: np.rint(times * scale).astype(np.int64) for name, times in starts.items()}
     if not ends:
         step = _common_step(frames)
-        return Spaced(values, step if step > 1 or clock != "unknown" else None)
+        # People number snippets in a column called frame, so known lengths have the last word.
+        return Spaced(
+            values, step if step > 1 or (clock != "unknown" and not frame_counts) else None
+        )
     last = {name: np.rint(times * scale).astype(np.int64) for name, times in ends.items()}
     return _from_spans(values, frames, last)
 

@@ -54,6 +54,10 @@ def split_videos(data: Data, index: FeatureIndex, widths: Mapping[str, int | Non
     if data.manifest and len(listed) < len(labels):
         notes.append(f"{counted(len(labels) - len(listed), 'test video')} kept out of training.")
 
+    if test and not any(index.has(name, video) for name in widths for video in test.ids):
+        notes.append("No test video has features, so none is scored.")
+        test = None
+
     present = [video for video in listed if all(index.has(name, video) for name in widths)]
     if missing := sorted(set(listed) - set(present)):
         text = f"{len(missing):,} of {len(listed):,} training videos have no features"
