@@ -124,6 +124,7 @@ def test_only_normal_videos(refuse, real, tmp_path):
         ("a.csv", b"video,frame,score\na,0,1\na,16,1\na,48,1\nb,0,1\n", "a has no score at 32"),
         ("a.csv", b"video,start_frame,end_frame,score\na,0,9,1\na,20,48,1\nb,0,48,1\n", "9 to 20"),
         ("a.csv", b"video,start_frame,end_frame,score\na,0,1e13,1\nb,0,48,1\n", "over the limit"),
+        ("a.csv", b"video,start_s,end_s,score\na,1e30,1,1\nb,0,2,1\n", "over the limit"),
         ("a.json", b'{"a": [1, 2', "cut off"),
         ("a.json", b'{"a": [1], "a": [2]}', "a appears twice"),
         ("a.json", b'{"a": [1, null]}', "a: holds text, nulls"),

@@ -70,7 +70,7 @@ def test_each_detector_finds_planted_events(planted, tmp_path, detector, options
 
 def test_every_command_takes_a_run_folder(cli, run, flags, tmp_path):
     assert {"settings.json", "log.csv", "curve.png"} < {path.name for path in run.iterdir()}
-    flags = flags[:2]  # A run knows its own labels.
+    flags, labels = flags[:2], flags[2:]  # A run folder knows its own labels.
     for mode in ("offline", "online"):
         saved = json.loads(cli("eval", run, "--mode", mode, "--json").out)
         rerun = json.loads(cli("run", run, "--mode", mode, "--json", *flags).out)
@@ -78,7 +78,9 @@ def test_every_command_takes_a_run_folder(cli, run, flags, tmp_path):
     both = cli("compare", f"a={run}", f"b={run}", "--mode", "b=online", "--json")
     assert json.loads(both.out)["differences"][0]["ap_difference"] != 0
     assert cli("report", run, "--out", tmp_path / "report.html").status == 0
-    assert "holds offline" in cli("eval", run / "scores-offline.npz", "--mode", "online").err
+    assert (
+        "holds offline" in cli("eval", run / "scores-offline.npz", "--mode", "online", *labels).err
+    )
 
 
 def test_seeds_repeat_exactly_and_differ(planted, run, tmp_path):

@@ -38,7 +38,10 @@ def test_a_trained_run_finds_a_planted_event_in_a_new_video(cli, tiny, tmp_path,
     cli("extract", "videos", "--out", "features", "--streams", f"hf:{tiny}", "--crops", 1)
     training = "--features features --manifest labels.csv --modalities tiny --out run --epochs 120"
     settings = "--learning-rate 3e-3 --set decay_after=120 --set dropout=0 --precision float32"
-    assert cli("train", "hlnet", *training.split(), *settings.split()).status == 0
+    assert (
+        cli("train", "hlnet", "--recipe", "release", *training.split(), *settings.split()).status
+        == 0
+    )
     source = write_clip("new.mp4", 16, flashes((8, 12))), "--detector", "run"
     (found,) = json.loads(cli("detect", *source, "--mode", "online", "--json").out)["videos"]
     (event,) = found["events"]

@@ -42,7 +42,8 @@ def space_evenly(
         scale = _frames_per_unit(ends, fps, frame_counts)
     else:
         scale = _required(fps) if clock == "seconds" else 1
-    require_within_limit(max(float(np.abs(t).max()) for t in (ends or starts).values()) * scale)
+    latest = max(float(np.abs(times).max()) for times in (*starts.values(), *ends.values()))
+    require_within_limit(latest * scale)
     frames = {name: np.rint(times * scale).astype(np.int64) for name, times in starts.items()}
     if not ends:
         step = _common_step(frames)
