@@ -33,7 +33,7 @@ def row(task, ours, peers, rounds=5):
     # Several calls a turn, because the peers leave the processor's caches cold.
     seconds = race({"ours": lambda: [ours() for _ in range(5)], **peers}, rounds)
     mine = seconds.pop("ours") / 5
-    others = [f"{name}: {duration(s)} ({s / mine:.0f}x)" for name, s in seconds.items()]
+    others = [f"{name}: {duration(s)} ({s / mine:.1f}x)" for name, s in seconds.items()]
     return task, duration(mine), "; ".join(others)
 
 

@@ -100,3 +100,10 @@ def test_ids(real):
     assert source_of("v=251___mEwZA__#1_label_B1-0-0") == "v=251___mEwZA"
     assert codes_of("x__#1_label_G-B2-B6") == ("G", "B2", "B6")
     assert codes_of("my_label_bad") == ()
+
+
+def test_a_clip_shorter_than_a_snippet_has_one_score(tmp_path):
+    labels = tmp_path / "labels.csv"
+    labels.write_text("video,frames,start_frame,end_frame\na,129,48,96\nb,65,,\nc,9,,\n")
+    result = xdeval.breakdown(SCORES | {"c": [0.0]}, annotations=labels, resamples=0).slices[0]
+    assert (result.frames, result.step_ap) == (208, pytest.approx(STEP_AP))

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import typer.main
 
-from xdeval.cli.app import app
+from xdeval.cli.app import make_app
 
 
 def command_lines(command=None, words=()):
-    command = command or typer.main.get_command(app)
+    command = command or typer.main.get_command(make_app())
     yield words
     for name, child in getattr(command, "commands", {}).items():
         yield from command_lines(child, (*words, name))

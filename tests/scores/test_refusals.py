@@ -188,3 +188,11 @@ def test_absurd_sizes_under_a_memory_cap(tmp_path, name):
     )
     assert done.returncode == 2
     assert "over the limit" in done.stderr
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.txt", "0\n" * 30), ("a.json", str([0] * 30))])
+def test_text_is_counted_before_it_is_parsed(refuse, tmp_path, monkeypatch, name, text):
+    for module in ("arrays", "scores.reading"):
+        monkeypatch.setattr(f"xdeval.{module}.MAX_VALUES", 20)
+    (tmp_path / name).write_text(text)
+    refuse(tmp_path / name, "over the limit of 20")

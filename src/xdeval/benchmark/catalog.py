@@ -73,7 +73,8 @@ class Protocol:
     """Added to an annotation `s e` to give the range [start, end), counted from 0."""
 
     def scored_frames(self, ids: tuple[str, ...], frame_counts: Integers) -> Integers:
-        blocks = (frame_counts - self.dropped_frames) // self.frame_step
+        # A clip shorter than a block still gets one, as it does in `xdeval extract`.
+        blocks = np.maximum((frame_counts - self.dropped_frames) // self.frame_step, 1)
         if self.one_block_longer:
             blocks += np.array([video in self.one_block_longer for video in ids])
         return blocks * self.frame_step

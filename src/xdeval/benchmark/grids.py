@@ -64,8 +64,8 @@ def grids_for(
         ]
     block = SNIPPET_FRAMES if stride == 1 else stride
     blocks = {
-        f"(n-1)//{block}": (frame_counts - 1) // block,
-        f"n//{block}": frame_counts // block,
+        f"(n-1)//{block}": np.maximum((frame_counts - 1) // block, 1),
+        f"n//{block}": np.maximum(frame_counts // block, 1),
         f"ceil(n/{block})": -(-frame_counts // block),
     }
     if stride == 1:

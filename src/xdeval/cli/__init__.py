@@ -7,14 +7,13 @@ import sys
 
 import typer
 
+from xdeval.cli.app import make_app
 from xdeval.errors import XdevalError
 
 
 def main() -> None:
-    from xdeval.cli.app import app
-
     try:
-        app(prog_name="xdeval")
+        make_app(*sys.argv[1:2])(prog_name="xdeval")
     except XdevalError as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2)

@@ -10,6 +10,7 @@ import numpy as np
 from xdeval.arrays import Array, as_numbers, require_finite
 from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError, naming
+from xdeval.scores import SystemInfo
 
 Mode = Literal["offline", "online"]
 Precision = Literal["float32", "bfloat16"]
@@ -134,6 +135,15 @@ class Detector:
     @property
     def modes(self) -> tuple[Mode, ...]:
         return tuple(mode for mode in MODES if callable(getattr(self, mode)))
+
+    def info(self, mode: Mode) -> SystemInfo:
+        """What its scores in this mode carry with them."""
+        return SystemInfo(
+            modality="+".join(self.streams),
+            mode=mode,
+            selected_on_test=self.selected_on_test,
+            synthetic=self.synthetic,
+        )
 
     def choose_mode(self, mode: Mode | None, window: int | None) -> Mode:
         """The mode asked for. By default a window means online, and otherwise offline leads."""

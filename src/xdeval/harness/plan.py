@@ -15,7 +15,7 @@ from xdeval.features import FeatureIndex, Sources, StoredVideo, find_features, s
 from xdeval.features.lengths import closest_grid, part_with
 from xdeval.features.provenance import require_same_weights
 from xdeval.files import PathLike
-from xdeval.scores import ScoreSet, SystemInfo
+from xdeval.scores import ScoreSet
 
 # Over 18 hours at 24 fps. The time of an offline run grows with the square of the length.
 MAX_OFFLINE_SNIPPETS = 100_000
@@ -51,13 +51,7 @@ class Plan:
             video.id: scores[video.id].take(np.arange(count), mode="clip")
             for video, count in zip(self.videos, counts, strict=True)
         }
-        info = SystemInfo(
-            modality="+".join(self.detector.streams),
-            mode=self.mode,
-            selected_on_test=self.detector.selected_on_test,
-            synthetic=self.detector.synthetic,
-        )
-        return ScoreSet(values, self.stride, info)
+        return ScoreSet(values, self.stride, self.detector.info(self.mode))
 
 
 def plan_run(

@@ -83,7 +83,7 @@ def curve(scores: Array, positives: Array, frames: Integers | int = 1) -> Curve:
         ranked, positives = sort_carrying(scores, positives)
     else:
         ranked, order = sort_carrying(scores, np.arange(len(scores)))
-        positives, frames = positives[order], frames[order]
+        positives, frames = positives.take(order), frames.take(order)
     violent = np.flatnonzero(positives if positives.dtype == bool else positives > 0)
     if not len(violent):
         raise InputError("the labels have no violent frame, so AP is undefined; check the labels")
@@ -122,7 +122,8 @@ def compute_ap(predictions: Any, ground_truth: Any) -> float:
     values = scores
     if np.count_nonzero(new_run) <= len(scores) // 4:
         starts = np.flatnonzero(new_run)
-        values, labels, frames = scores[starts], labels[starts], np.diff(starts, append=len(scores))
+        values, labels = scores.take(starts), labels.take(starts)
+        frames = np.diff(starts, append=len(scores))
     violent = labels == 1
     if np.count_nonzero(violent) + np.count_nonzero(labels == 0) != len(labels):
         raise InputError("ground_truth must hold only 0 and 1; it is the second argument")
@@ -145,12 +146,13 @@ def _from_here_on(counts: Array) -> Floats:
     """The sum of each count and all after it, then a final 0."""
     if counts.dtype == bool:  # All are True.
         return np.arange(len(counts), -1, -1, dtype=float)
-    sums = np.zeros(len(counts) + 1)
-    sums[:-1] = np.cumsum(counts[::-1], dtype=np.int64)[::-1]
-    return sums
+    before = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=before[1:])
+    return np.subtract(float(before[-1]), before)
 
 
 def _changes(values: Array) -> Array:
-    changes = np.ones(len(values), bool)
+    changes = np.empty(len(values), bool)
+    changes[0] = True
     np.not_equal(values[1:], values[:-1], out=changes[1:])
     return changes

@@ -35,7 +35,7 @@ def from_document(document: Any, column: str | None = None) -> SavedScores:
     if isinstance(document, Mapping):
         return _from_pairs(list(document.items()), column)
     if isinstance(document, list | tuple) and document:
-        if all(isinstance(record, Mapping) for record in document):
+        if all(isinstance(record, dict) for record in document):
             return _from_records(document, column)
         if _is_ragged(document):
             return from_arrays(enumerate(document))
@@ -97,7 +97,7 @@ def _is_ragged(rows: Sequence[Any]) -> bool:
 
 def _parse(text: str, lines_above: int = 0) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         if not text or text.lstrip().startswith(("<", "version ")):
             raise InputError(describe_wrong_content(text[:200].encode(), "a JSON")) from None
@@ -116,3 +116,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(content) < len(pairs):
         raise InputError(f"{first_repeat(key for key, _ in pairs)} appears twice; keep one")
     return content
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)

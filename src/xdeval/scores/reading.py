@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from xdeval.arrays import require_within_limit
+from xdeval.arrays import MAX_VALUES, require_within_limit
 from xdeval.errors import InputError, naming
+from xdeval.files import MAX_TEXT_BYTES, open_binary
 from xdeval.scores.columns import is_score_name
 from xdeval.scores.documents import as_track, from_document, load_json, read_json, read_json_lines
 from xdeval.scores.long_tables import read_text
@@ -54,6 +56,7 @@ def _read_path(path: Path, column: str | None) -> SavedScores:
     if suffix in _BINARY_READERS:
         return _BINARY_READERS[suffix](path)
     if suffix in _TEXT_READERS:
+        _require_text_within_limit(path, b"," if "json" in suffix else b"\n")
         return _TEXT_READERS[suffix](path, column)
     if suffix in (".pkl", ".pickle"):
         raise InputError(
@@ -63,6 +66,14 @@ def _read_path(path: Path, column: str | None) -> SavedScores:
         )
     known = ", ".join([*_BINARY_READERS, *_TEXT_READERS])
     raise InputError(f"is not a kind of file that xdeval reads; give a folder, or one of {known}")
+
+
+def _require_text_within_limit(path: Path, separator: bytes) -> None:
+    """Counting separators is far quicker than parsing, and needs no memory."""
+    if 2 * MAX_VALUES < path.stat().st_size <= MAX_TEXT_BYTES:
+        with open_binary(path) as file:
+            blocks = iter(partial(file.read, 2**20), b"")
+            require_within_limit(sum(block.count(separator) for block in blocks))
 
 
 def _read_folder(folder: Path, column: str | None) -> SavedScores:

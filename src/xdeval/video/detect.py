@@ -66,12 +66,7 @@ class VideoDetector:
 
     @property
     def info(self) -> SystemInfo:
-        return SystemInfo(
-            modality="+".join(self.detector.streams),
-            mode=self.mode,
-            selected_on_test=self.detector.selected_on_test,
-            synthetic=self.detector.synthetic,
-        )
+        return self.detector.info(self.mode)
 
     @property
     def notes(self) -> list[str]:
