@@ -3,6 +3,8 @@
 Command modules import NumPy and the rest inside their functions, so that --help stays quick.
 """
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -12,6 +14,9 @@ from xdeval.errors import XdevalError
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Collecting them took a fifth of `eval`'s time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         make_app(*sys.argv[1:2])(prog_name="xdeval")
     except XdevalError as error:
