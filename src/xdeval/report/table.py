@@ -177,13 +177,13 @@ def to_latex(table: Table) -> str:
         for at, column in enumerate(columns)
     )
     environment = "table*" if characters > _WIDEST_IN_ONE_COLUMN else "table"
+    size, gap = ("scriptsize", "3pt") if characters > _WIDEST_IN_SMALL_TYPE else ("small", "5pt")
     lines = [
         r"% Needs \usepackage{booktabs}",
         rf"\begin{{{environment}}}[t]",
         r"\centering",
         rf"\caption{{{escape(' '.join([table.caption, *table.notes]))}}}",
-        r"\scriptsize" if characters > _WIDEST_IN_SMALL_TYPE else r"\small",
-        r"\setlength{\tabcolsep}{3pt}\smallskip",
+        rf"\{size}\setlength{{\tabcolsep}}{{{gap}}}\smallskip",
         rf"\begin{{tabular}}{{{''.join('r' if c.numeric else 'l' for c in columns)}}}",
         r"\toprule",
         " & ".join(escape(column.title) for column in columns) + r" \\",

@@ -1,6 +1,5 @@
 """Which videos train, with which video-level labels, and which are kept for the test."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,13 +16,13 @@ from xdeval.errors import InputError, choose, counted, listing, naming
 from xdeval.features import FeatureIndex, StoredVideo
 from xdeval.features.problems import refuse_any
 from xdeval.features.survey import survey
-from xdeval.tabular import VIDEO_COLUMN, find_column, find_table
+from xdeval.tabular import VIDEO_COLUMN, find_column, find_table, parse_number
 from xdeval.training.settings import Data
 
 _LABEL_COLUMN = ("label|violent|is_violent|violence", "class|category|target|y")
 _NO = {*NORMAL_CLASSES, "no", "n", "false", "f", "negative", "notviolent", "nonfight", "safe"}
 _YES = {"1", "yes", "y", "true", "t", "positive"}
-_UNSURE = {"na", "nan", "unknown", "unsure", "unlabelled", "unlabeled", "tbd"}
+_UNSURE = {"na", "nan", "inf", "unknown", "unsure", "unlabelled", "unlabeled", "tbd"}
 
 
 @dataclass(frozen=True)
@@ -127,8 +126,10 @@ def hold_out(videos: list[StoredVideo], violent: Flags, share: float) -> Flags:
 
 
 def _label_word(cell: str) -> str:
-    number = re.fullmatch(r"(\d+)([.,]0*)?|\d.*", cell)
-    return (number[1] or cell) if number else join_key(cell)
+    try:
+        return f"{parse_number(cell):g}"
+    except InputError:
+        return join_key(cell)
 
 
 def _labels_from_names(test: Benchmark, found: list[str]) -> dict[str, bool]:
