@@ -41,6 +41,10 @@ END_COLUMNS = {
     "seconds": (f"(end|stop){_SECONDS}|(t|time)_?(end|stop)",),
     "unknown": ("end|stop|to",),
 }
+UNCLEAR_SPAN_UNIT = (
+    "its start and end could be frames or seconds; name the columns "
+    "start_frame and end_frame, or start_seconds and end_seconds"
+)
 
 # A line that is neither empty cells nor a comment. An id may start with "#", but not with "# ".
 is_content = re.compile(r"(?!\s*#+(\s|$))[\s,;|\"\ufeff\x1a]*+.").match

@@ -11,6 +11,7 @@ from xdeval.errors import InputError, listing, naming
 from xdeval.tabular import (
     END_COLUMNS,
     START_COLUMNS,
+    UNCLEAR_SPAN_UNIT,
     VIDEO_COLUMN,
     Table,
     column_name,
@@ -158,10 +159,7 @@ def _read_events(table: Table, fps: float | None) -> Annotations:
     if unit == "unknown" and not any(
         ":" in time or re.search(r"\.\d*[1-9]", time) for time in times
     ):
-        raise InputError(
-            "its start and end could be frames or seconds; name the columns "
-            "start_frame and end_frame, or start_seconds and end_seconds"
-        )
+        raise InputError(UNCLEAR_SPAN_UNIT)
     videos: dict[str, VideoLabels] = {}
     rate = None
     for number, cells in rows:

@@ -11,10 +11,10 @@ from xdeval.arrays import Array, as_numbers, require_finite
 from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError, naming
 from xdeval.scores import SystemInfo
+from xdeval.scores.score_set import MODES
+from xdeval.scores.score_set import Mode as Mode
 
-Mode = Literal["offline", "online"]
 Precision = Literal["float32", "bfloat16"]
-MODES: tuple[Mode, ...] = ("offline", "online")
 
 # Windows are stacked into calls of about this many rows.
 WINDOW_BATCH_ROWS = 4096

@@ -4,7 +4,7 @@ import json
 import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from xdeval.version import __version__
 
 FORMAT_VERSION = 1
 METADATA_KEY = "__xdeval__"
-MODES = ("offline", "online")
+Mode = Literal["offline", "online"]
+MODES: tuple[Mode, ...] = ("offline", "online")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from xdeval.arrays import Array, Integers, require_finite, require_within_limit
 from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError, naming
 from xdeval.scores.saved import Track
+from xdeval.tabular import UNCLEAR_SPAN_UNIT
 
 
 @dataclass(frozen=True)
@@ -111,10 +112,7 @@ def _frames_per_unit(
         for scale in (1, fps, SNIPPET_FRAMES):
             if scale and abs(reach * scale / sum(frame_counts.values()) - 1) < 0.1:
                 return scale
-    raise InputError(
-        "its start and end could be frames or seconds; name the columns "
-        "start_frame and end_frame, or start_seconds and end_seconds"
-    )
+    raise InputError(UNCLEAR_SPAN_UNIT)
 
 
 def _required(fps: float | None) -> float:

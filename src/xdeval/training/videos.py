@@ -9,7 +9,7 @@ import numpy as np
 from xdeval.arrays import Flags
 from xdeval.benchmark.annotations import NORMAL_CLASSES, VideoLabels, read_annotations
 from xdeval.benchmark.benchmark import Benchmark
-from xdeval.benchmark.catalog import DATASETS, SNIPPET_FRAMES
+from xdeval.benchmark.catalog import DATASETS
 from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, source_of, video_name
 from xdeval.benchmark.loading import build_benchmark, load_benchmark, training_ids
 from xdeval.errors import InputError, choose, counted, listing, naming
@@ -156,7 +156,7 @@ def _own_test_set(
         if data.stride is None:
             raise InputError(f"{data.annotations}: segments need frame counts; add `frames` to it")
         stored = _headers(index, widths, [video.id for video in labels.videos.values()])
-        counts = {video.id: video.snippets * (data.stride or SNIPPET_FRAMES) for video in stored}
+        counts = {video.id: video.snippets * data.stride for video in stored}
     with naming(data.annotations):
         dataset = choose("benchmark", data.benchmark, DATASETS)
         test = build_benchmark(dataset, labels, counts, fps=data.fps, from_scores=bool(counts))
