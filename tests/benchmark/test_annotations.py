@@ -107,3 +107,14 @@ def test_a_clip_shorter_than_a_snippet_has_one_score(tmp_path):
     labels.write_text("video,frames,start_frame,end_frame\na,129,48,96\nb,65,,\nc,9,,\n")
     result = xdeval.breakdown(SCORES | {"c": [0.0]}, annotations=labels, resamples=0).slices[0]
     assert (result.frames, result.step_ap) == (208, pytest.approx(STEP_AP))
+
+
+def test_an_unknown_frame_rate_is_never_stored_or_counted_with(cli, tmp_path):
+    labels, saved, own = (tmp_path / name for name in ("frames.txt", "saved.npz", "own.npz"))
+    labels.write_text("a 48 96")
+    xdeval.save_scores(xdeval.ScoreSet(SCORES), saved)
+    assert cli("convert", saved, own, "--annotations", labels).status == 0
+    with pytest.raises(xdeval.InputError, match="--fps"):
+        evaluate(tmp_path, "video,start_seconds,end_seconds\na,2,4", own)
+    with pytest.raises(xdeval.InputError, match="--fps"):
+        xdeval.evaluate_events(own, annotations=labels)

@@ -42,6 +42,8 @@ class Benchmark:
     videos: tuple[Video, ...]
     fps: float
     origin: Literal["pinned", "own labels", "own labels, lengths from the scores"] = "pinned"
+    fps_assumed: bool = False
+    """Nothing gave the rate of the user's own videos, so `fps` is only the dataset's."""
     events_in_seconds: bool = False
     subset_of: int | None = None
     """The number of videos in the whole set, when this is only part of it."""

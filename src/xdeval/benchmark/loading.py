@@ -10,7 +10,7 @@ from xdeval.assets import fetch, find_on_disk
 from xdeval.benchmark.annotations import Annotations, VideoLabels, read_annotations
 from xdeval.benchmark.benchmark import Benchmark, Video
 from xdeval.benchmark.catalog import DATASETS, SNIPPET_FRAMES, Dataset
-from xdeval.benchmark.ids import is_named_violent, join_key, video_name
+from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, video_name
 from xdeval.errors import InputError, choose, listing, naming
 from xdeval.files import PathLike
 
@@ -73,6 +73,7 @@ def build_benchmark(
         tuple(videos),
         fps=fps or labels.fps or dataset.fps,
         origin="own labels, lengths from the scores" if from_scores else "own labels",
+        fps_assumed=not (fps or labels.fps or all(codes_of(video.id) for video in videos)),
         events_in_seconds=labels.fps is not None,
         subset_of=len(known) if len(videos) < len(known) else None,
     )
@@ -87,7 +88,7 @@ def training_ids(dataset: Dataset) -> list[str]:
 def _pinned(name: str, protocol: str, annotations: Path, lengths: Path | None) -> Benchmark:
     frame_counts = _read_lengths(lengths) if lengths else {}
     benchmark = build_benchmark(DATASETS[name], read_annotations(annotations), frame_counts)
-    return replace(benchmark, origin="pinned").under(protocol)
+    return replace(benchmark, origin="pinned", fps_assumed=False).under(protocol)
 
 
 def _read_lengths(path: Path) -> dict[str, int]:

@@ -49,6 +49,8 @@ def system_events(system: System, threshold: float | None, budget: float | None)
     if not (hours := float(normal_frames.sum() / benchmark.fps / 3600)):
         raise InputError(f"{system.name} has no normal frames to raise false alarms in; add some")
     threshold = _choose_threshold(timeline, threshold, budget, hours)
+    if benchmark.fps_assumed:
+        raise InputError(f"{system.name}: delays and hours need the videos' frame rate; give --fps")
     flagged = timeline.scores.astype(float) >= threshold
     first, stop = runs(flagged, timeline.starts_video)
     alarms = np.column_stack([timeline.edges[first], timeline.edges[stop]])

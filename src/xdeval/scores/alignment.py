@@ -63,7 +63,8 @@ class Aligned:
                 video: scores.take(np.arange(count), mode="clip")
                 for (video, scores), count in zip(values.items(), whole, strict=True)
             }
-        return ScoreSet(values, self.grid.stride, self.info, self.benchmark.fps)
+        fps = None if self.benchmark.fps_assumed else self.benchmark.fps
+        return ScoreSet(values, self.grid.stride, self.info, fps)
 
     def under(self, protocol: str) -> "Aligned":
         return replace(self, benchmark=self.benchmark.under(protocol))
