@@ -39,18 +39,18 @@ def against_the_script(folder):
                 off,
                 folder / "gt.npy",
             ],
-            "`xdeval eval off.npy --resamples 0`": [XDEVAL, "eval", off, "--resamples", 0],
-            "`xdeval eval off.npy`": [XDEVAL, "eval", off],
+            "`xdeval eval off.npy --resamples 0`": [*XDEVAL, "eval", off, "--resamples", 0],
+            "`xdeval eval off.npy`": [*XDEVAL, "eval", off],
             "`xdeval report on.npy off.npy`": [
-                XDEVAL,
+                *XDEVAL,
                 "report",
                 on,
                 off,
                 "--out",
                 folder / "r.html",
             ],
-            "`xdeval labels`": [XDEVAL, "labels", "--out", folder / "labels.npy"],
-            "`xdeval --help`": [XDEVAL, "--help"],
+            "`xdeval labels`": [*XDEVAL, "labels", "--out", folder / "labels.npy"],
+            "`xdeval --help`": [*XDEVAL, "--help"],
         },
         rounds=3,
     )
@@ -83,7 +83,7 @@ def at_size(folder, copies):
         "breakdown": lambda: xdeval.breakdown(scores, annotations=labels),
         "evaluate_events": lambda: xdeval.evaluate_events(scores, annotations=labels, budget=2),
     }
-    whole = {f"`xdeval {n}`": [XDEVAL, *c, "--annotations", labels] for n, c in commands.items()}
+    whole = {f"`xdeval {n}`": [*XDEVAL, *c, "--annotations", labels] for n, c in commands.items()}
     found = {name: cost(*spent) for name, spent in race_processes(whole, 1, warm=False).items()}
     return found | {f"`xdeval.{name}()`": duration(s) for name, s in race(calls, 1).items()}
 

@@ -1,7 +1,7 @@
 """The released detectors beside their authors' code, on synthetic features of the real lengths.
 
     python benchmarks/detectors_data.py FEATURES
-    python benchmarks/detectors.py FEATURES --peers FOLDER [--only hlnet]
+    python benchmarks/detectors.py FEATURES --peers FOLDER [--only hlnet] [--device cuda]
 
 FOLDER holds checkouts named XDVioDet, MACIL_SD, cma_xdVioDet and HyperVD. HyperVD needs geoopt.
 Every run is a new process. "Scoring" runs from the first file to the last score; "command" is
@@ -19,6 +19,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from timing import XDEVAL
 
 from xdeval.assets import fetch
 from xdeval.benchmark import load_benchmark
@@ -60,33 +61,34 @@ def theirs(name, arguments, folder):
     checkpoint = RELEASES[name].checkpoint
     checkout = arguments.peers.resolve() / checkpoint.repository.partition("/")[2]
     script = Path(__file__).resolve().with_name("detectors_peer.py")
-    given = [checkout, fetch(checkpoint).resolve(), str(arguments.workers), "out.npz"]
+    given = [checkout, fetch(checkpoint).resolve(), arguments.device, str(arguments.workers)]
     warm(arguments.features)
-    command = seconds_of([sys.executable, script, *given], cwd=folder)
+    command = seconds_of([sys.executable, script, *given, "out.npz"], cwd=folder)
     with np.load(folder / "out.npz") as out:
         return float(out["seconds"]), command, out["scores"]
 
 
 def score(name, features, options):
     detector = load_detector(name)
+    detector.scorer(device=options["device"])  # Their timer also starts with the model in place.
     start = time.perf_counter()
-    scores = run_detector(detector, features, device="cpu", **options)
+    scores = run_detector(detector, features, **options)
     return time.perf_counter() - start, np.concatenate(list(scores.values.values()))
 
 
-def ours(name, features, options):
+def ours(name, arguments, variant):
+    features, options = arguments.features, variant | {"device": arguments.device}
     warm(features)
     scoring, scores = in_new_process(score, name, features, options)
     flags = [f"--{key}={value}" for key, value in options.items()]
-    xdeval = Path(sys.executable).with_name("xdeval")
-    command = seconds_of([xdeval, "run", name, "--features", features, "--device=cpu", *flags])
+    command = seconds_of([*XDEVAL, "run", name, "--features", features, *flags])
     return scoring, command, scores
 
 
 def compare(name, arguments, folder):
     variants = [*VARIANTS, *({"mode": mode} for mode in list(RELEASES[name].methods)[1:])]
     rounds = [
-        [theirs(name, arguments, folder), *(ours(name, arguments.features, v) for v in variants)]
+        [theirs(name, arguments, folder), *(ours(name, arguments, v) for v in variants)]
         for _ in range(arguments.rounds)
     ]
     peer, *own = (
@@ -109,6 +111,7 @@ if __name__ == "__main__":
     parser.add_argument("features", type=Path)
     parser.add_argument("--peers", type=Path, required=True)
     parser.add_argument("--only", choices=RELEASES, action="append")
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=0, help="loader processes for the authors")
     arguments = parser.parse_args()

@@ -1,6 +1,6 @@
-"""Run a checkout's own infer.py, unedited, on a CPU. benchmarks/detectors.py calls this.
+"""Run a checkout's own infer.py, unedited. benchmarks/detectors.py calls this.
 
-    python benchmarks/detectors_peer.py CHECKOUT CHECKPOINT WORKERS OUT.npz
+    python benchmarks/detectors_peer.py CHECKOUT CHECKPOINT DEVICE WORKERS OUT.npz
 
 The working folder holds list/rgb_test.list, list/audio_test.list and list/gt.npy.
 """
@@ -15,7 +15,7 @@ import sklearn.metrics
 import torch
 import torch.utils.data
 
-checkout, checkpoint, workers, out = sys.argv[1:]
+checkout, checkpoint, device, workers, out = sys.argv[1:]
 marks = {}
 real_to, real_load, real_curve = torch.Tensor.to, torch.load, sklearn.metrics.precision_recall_curve
 
@@ -26,7 +26,8 @@ def to_cpu(tensor, *arguments, **options):
 
 class TimedLoader(torch.utils.data.DataLoader):
     def __init__(self, dataset, **options):
-        super().__init__(dataset, **options | {"num_workers": int(workers), "pin_memory": False})
+        options |= {"num_workers": int(workers), "pin_memory": device != "cpu"}
+        super().__init__(dataset, **options)
 
     def __iter__(self):
         marks["start"] = time.perf_counter()
@@ -39,8 +40,9 @@ def recording_curve(labels, scores):
     return real_curve(labels, scores)
 
 
-torch.Tensor.to = to_cpu
-torch.Tensor.cuda = torch.nn.Module.cuda = lambda self: self
+if device == "cpu":
+    torch.Tensor.to = to_cpu
+    torch.Tensor.cuda = torch.nn.Module.cuda = lambda self: self
 torch.load = lambda *_, **__: real_load(checkpoint, map_location="cpu", weights_only=True)
 torch.utils.data.DataLoader = TimedLoader
 sklearn.metrics.precision_recall_curve = recording_curve

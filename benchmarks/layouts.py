@@ -19,7 +19,7 @@ FLAGS = {"list_file": "--list", "stride": "--stride"}
 def measure(layout, scores, frames, labels):
     with tempfile.TemporaryDirectory() as scratch:
         path, options = LAYOUTS[layout](Path(scratch), scores, frames)
-        command = [XDEVAL, "eval", path, "--resamples", 0, "--annotations", labels]
+        command = [*XDEVAL, "eval", path, "--resamples", 0, "--annotations", labels]
         command += [part for name, value in options.items() for part in (FLAGS[name], value)]
         seconds, mebibytes = race_processes({layout: command}, 1, warm=False)[layout]
     return f"{seconds:.2f} s, {mebibytes:.0f} MiB"

@@ -5,9 +5,8 @@ import statistics
 import subprocess
 import sys
 import time
-from pathlib import Path
 
-XDEVAL = str(Path(sys.executable).with_name("xdeval"))
+XDEVAL = [sys.executable, "-m", "xdeval"]
 # An installed package has its bytecode, so the checkout must be allowed to keep its own.
 _ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 

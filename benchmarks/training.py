@@ -41,8 +41,8 @@ def authors_epoch(checkout, videos, scratch):
         (scratch / name).write_text("".join(paths))
         setattr(settings, name, scratch / name)
     # Loader workers only slow it down on two cores.
-    workers = 0 if DEVICE == "cpu" else 4
-    loader = torch.utils.data.DataLoader(dataset.Dataset(settings), 128, True, num_workers=workers)
+    loading = {} if DEVICE == "cpu" else {"num_workers": settings.workers, "pin_memory": True}
+    loader = torch.utils.data.DataLoader(dataset.Dataset(settings), 128, True, **loading)
     network = model.Model(settings).to(DEVICE)
     optimizer = torch.optim.Adam(network.parameters(), settings.lr)
     return lambda: train.train(loader, network, optimizer, torch.nn.BCELoss(), DEVICE, True)

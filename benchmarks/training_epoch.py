@@ -37,7 +37,7 @@ def main():
         manifest.write_text("\n".join(["video,label", *labels]))
         for name, precision in [("bfloat16, packing first", "bfloat16"), ("float32", "float32")]:
             run = Path(scratch, precision)
-            command = [XDEVAL, "train", "hlnet", "--features", sys.argv[1], "--manifest", manifest]
+            command = [*XDEVAL, "train", "hlnet", "--features", sys.argv[1], "--manifest", manifest]
             command += ["--store", store, "--out", run, "--epochs", 1, "--precision", precision]
             seconds, gigabytes = watch(command)
             epoch = json.loads((run / "result.json").read_text())["seconds"]

@@ -23,6 +23,14 @@ def private_cache_and_no_network(tmp_path_factory):
         yield
 
 
+def pytest_generate_tests(metafunc):
+    """A test that takes `device` runs on the CPU, and on a GPU where there is one."""
+    if "device" in metafunc.fixturenames:
+        import torch
+
+        metafunc.parametrize("device", ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+
+
 @pytest.fixture(scope="session")
 def need():
     """Skip a test for want of something, except in CI, where nothing may skip."""

@@ -14,18 +14,18 @@ HEADS = [(name, mode) for name, release in RELEASES.items() for mode in release.
 @pytest.fixture(params=["usual", "tiny tiles, none kept"])
 def tiling(request, monkeypatch):
     if request.param != "usual":
-        monkeypatch.setattr(graphs, "TILE_SNIPPETS", 48)
+        monkeypatch.setattr(graphs, "TILE_SNIPPETS", {"cpu": 48, "cuda": 48})
         monkeypatch.setattr(graphs, "MAX_KEPT_SNIPPETS", 0)
         monkeypatch.setattr(cma, "QUERIES_AT_ONCE", 48)
 
 
 @pytest.mark.parametrize(("name", "mode"), HEADS)
-def test_outputs_match_the_authors(shared, released, cases, tiling, name, mode):
+def test_outputs_match_the_authors(shared, released, cases, tiling, name, mode, device):
     recorded = np.load(shared / f"reference/{name.replace('-', '_')}.npz")
     assert {key.partition("/")[0] for key in recorded} == set(cases)
     field = {"hlnet": f"{mode}_{{}}", "hypervd": "{}_float64"}.get(name, "{}")
     logit_tolerance = 5e-3 if name == "hypervd" else 5e-4
-    scorer = released[name].scorer(mode, device="cpu")
+    scorer = released[name].scorer(mode, device=device)
     for case, (rgb, audio) in cases.items():
         logits, scores = (recorded[f"{case}/{field.format(k)}"] for k in ("logits", "scores"))
         assert abs(scorer.logits(rgb, audio).numpy() - logits).max() < logit_tolerance
@@ -36,10 +36,10 @@ def test_outputs_match_the_authors(shared, released, cases, tiling, name, mode):
 
 
 @pytest.mark.parametrize(("name", "mode"), HEADS)
-def test_bfloat16_is_close_and_makes_no_ties(released, cases, name, mode):
+def test_bfloat16_is_close_and_makes_no_ties(released, cases, name, mode, device):
     rgb, audio = cases["t200"]
     exact = released[name].scorer(mode).mean(rgb[:1], audio)
-    quick = released[name].scorer(mode, precision="bfloat16").mean(rgb[:1], audio)
+    quick = released[name].scorer(mode, precision="bfloat16", device=device).mean(rgb[:1], audio)
     assert 1e-6 < abs(quick - exact).max() < 0.03
     assert len(set(quick)) > 0.98 * len(set(exact))
 
@@ -77,15 +77,22 @@ def test_no_tensor_grows_with_the_square_of_the_length(released, name):
     assert 1024 * snippets <= largest.size <= 1152 * snippets
 
 
-def test_streaming_gives_the_recorded_online_scores(shared, released, cases):
+def test_streaming_gives_the_recorded_online_scores(shared, released, cases, device):
     recorded = np.load(shared / "reference/hlnet.npz")["t33/online_scores"]
     rgb, audio = cases["t33"]
-    live = LiveScorer(released["hlnet"])
+    live = LiveScorer(released["hlnet"], device=device)
     for _ in range(2):
         scores = [live.push(rgb=rgb[:, t], audio=audio[0, t]) for t in range(33)]
         assert abs(scores - recorded).max() < 1e-5
         assert live._history.untyped_storage().nbytes() == 2 * 5 * 32 * 4
         live.reset()
+
+
+def test_scorers_of_one_detector_keep_their_own_devices(shared, released, cases, device):
+    recorded = np.load(shared / "reference/hlnet.npz")["t33/offline_scores"]
+    scorers = [released["hlnet"].scorer(device=each) for each in (device, "cpu")]
+    for scorer in scorers * 2:
+        assert abs(scorer.mean(*cases["t33"]) - recorded).max() < 1e-5
 
 
 def test_a_bad_snippet_is_refused_and_leaves_the_stream_as_it_was(shared, released, cases):

@@ -28,8 +28,12 @@ def numbered(tmp_path):
 
 
 @pytest.mark.parametrize("padded", [True, False])
-def test_an_epoch_has_each_crop_once_with_its_own_audio_and_label(numbered, padded):
-    batches = Batches(numbered(), np.array([False, True, False]), np.arange(15), 4, padded=padded)
+@pytest.mark.parametrize("room", [0, 1])
+def test_an_epoch_has_each_crop_once_with_its_own_audio_and_label(
+    numbered, padded, device, room, monkeypatch
+):
+    monkeypatch.setattr("xdeval.training.readers.SHARE_OF_FREE_GPU_MEMORY", room)
+    batches = Batches(numbered(), np.array([False, True, False]), np.arange(15), 4, device, padded)
     steps = {0: [0, 1, 2], 1: [t * 449 // 199 for t in range(200)], 2: list(range(40))}
     seen = []
     for chunk in (c for batch in batches.shuffled(np.random.default_rng(0)) for c in batch):

@@ -35,10 +35,14 @@ def learner(shared):
     return HLNetLearner(module_of(xdeval.load_detector("hlnet")), Recipe(precision="float32"), 0)
 
 
-def test_terms_match_the_authors(recorded, learner):
+def test_terms_match_the_authors(recorded, learner, device):
     expected, chunks = recorded
+    learner.module.to(device)
     for case, chunk in chunks.items():
-        found = learner.losses(chunk)
+        *streams, lengths, labels = (
+            tensor.to(device) for tensor in (*chunk.streams, chunk.lengths, chunk.labels)
+        )
+        found = learner.losses(Chunk(streams, lengths, labels))
         for ours, theirs in NAMES.items():
             # Their t200 saturates in float32.
             tolerance = 0.02 if case == "t200" else 1e-5

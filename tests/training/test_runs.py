@@ -28,6 +28,18 @@ class Net(torch.nn.Module):
 
 def make():
     return xdeval.torch_detector(Net(), streams={"rgb": 64, "audio": 32})
+
+class Attending(Net):
+    def __init__(self):
+        super().__init__()
+        self.mix = torch.nn.Conv1d(64, 64, 5, padding=2)
+        self.attend = torch.nn.TransformerEncoderLayer(64, 2, 64, batch_first=True)
+
+    def forward(self, rgb, audio):
+        return super().forward(self.attend(self.mix(rgb.mT).mT), audio)
+
+def attending():
+    return xdeval.torch_detector(Attending(), streams={"rgb": 64, "audio": 32})
 """
 
 
@@ -235,6 +247,16 @@ def test_own_module_and_own_videos(cli, planted, tmp_path, monkeypatch):
     with pytest.raises(xdeval.InputError, match="if you trust it"):
         xdeval.load_detector("model.safetensors")
     assert xdeval.load_detector("own_net:make@model.safetensors").modes == ("offline",)
+
+
+def test_an_own_module_repeats_exactly(planted, tmp_path, monkeypatch, device):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_layers.py").write_text(MODULE)
+    for name in "ab":
+        xdeval.train(
+            "own_layers:attending", out=tmp_path / name, epochs=1, device=device, **planted
+        )
+    assert weights(tmp_path / "a") == weights(tmp_path / "b")
 
 
 def test_checkpoint_format_1_keeps_opening(tmp_path):

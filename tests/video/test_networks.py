@@ -57,25 +57,25 @@ def test_log_mel_equals_its_plain_form():
     np.testing.assert_allclose(log_mel(samples), plain.log_mel(samples), atol=1e-5)
 
 
-def test_i3d_sees_five_crops_in_the_benchmarks_order(pinned, tmp_path):
+def test_i3d_sees_five_crops_in_the_benchmarks_order(pinned, tmp_path, device):
     frames = np.random.default_rng(0).integers(0, 256, (17, 256, 300, 3), np.uint8)
     frames[:, 128:] //= 2
     frames[:, :, 150:, 0] //= 3
     clip = write_clip(tmp_path / "a.mkv", 17 / 24, lambda t: frames[round(t * 24)], codec="ffv1")
-    (features,) = extracted(clip, "rgb")
+    (features,) = extracted(clip, "rgb", device=device)
     pixels = torch.from_numpy(frames[:16]).permute(3, 0, 1, 2) / 255 * 2 - 1
     corners = (16, 38), (0, 0), (0, 76), (32, 0), (32, 76)
     crops = torch.stack([pixels[..., y : y + 224, x : x + 224] for y, x in corners])
     np.testing.assert_allclose(features[:, 0], plain.i3d(pinned["rgb"].state, crops), atol=1e-4)
-    (rounded,) = extracted(clip, "rgb", crops=1, precision="bfloat16")
+    (rounded,) = extracted(clip, "rgb", crops=1, precision="bfloat16", device=device)
     assert 1e-4 < np.linalg.norm(rounded[0] - features[0]) / np.linalg.norm(features[0]) < 0.02
 
 
-def test_c3d_and_vggish_see_what_their_recipes_say(pinned, tmp_path):
+def test_c3d_and_vggish_see_what_their_recipes_say(pinned, tmp_path, device):
     picture = noise(size=(128, 128))(0)
     track = Track(1.5, beep=(0.1, 1.2), codec="pcm_f32le", rate=16_000)
     clip = write_clip(tmp_path / "a.mkv", 1.5, lambda _: picture, sound=track, codec="ffv1")
-    c3d, audio = extracted(clip, "c3d,audio", crops=1)
+    c3d, audio = extracted(clip, "c3d,audio", crops=1, device=device)
     centre = torch.tensor(picture[8:120, 8:120] - np.float32([104, 117, 128])).permute(2, 0, 1)
     expected = plain.c3d(pinned["c3d"].state, centre[None, :, None].expand(1, 3, 16, 112, 112))
     np.testing.assert_allclose(c3d[0, :1], expected, atol=1e-4 * expected.max().item())
@@ -85,12 +85,12 @@ def test_c3d_and_vggish_see_what_their_recipes_say(pinned, tmp_path):
     np.testing.assert_allclose(audio[0], expected, atol=1e-3)
 
 
-def test_a_hub_model_gives_its_own_features_of_the_middle_frame(tiny, tmp_path):
+def test_a_hub_model_gives_its_own_features_of_the_middle_frame(tiny, tmp_path, device):
     from transformers import AutoImageProcessor, AutoModel
 
     frames = np.random.default_rng(0).integers(0, 256, (17, 32, 40, 3), np.uint8)
     clip = write_clip(tmp_path / "a.mkv", 17 / 24, lambda t: frames[round(t * 24)], codec="ffv1")
-    (features,) = extracted(clip, f"hf:{tiny}")
+    (features,) = extracted(clip, f"hf:{tiny}", device=device)
     views = [Image.fromarray(view) for view in (frames[8], frames[8, 4:, 12:])]
     inputs = AutoImageProcessor.from_pretrained(tiny)(images=views, return_tensors="pt")
     expected = AutoModel.from_pretrained(tiny).get_image_features(**inputs).pooler_output

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from xdeval.errors import InputError, choose
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 # Crops are scored together up to this many rows, which bounds the memory of a long video.
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = {"cpu": 4096, "cuda": 32_768}
 # More threads than this wait for the interpreter's lock.
 MAX_WORKERS = 4
 
@@ -34,12 +35,11 @@ class ModuleScorer(Scorer):
 
     def logits(self, *streams: Array) -> Tensor:
         """(crops, snippets), on the CPU."""
-        forward: Callable[..., Tensor] = getattr(self.module, self.method)
-        tensors = as_tensors(*streams)
-        step = max(1, ROWS_AT_ONCE // tensors[0].shape[1])
+        forward: Callable[..., Tensor] = getattr(self._module_here(), self.method)
+        tensors, kind = as_tensors(*streams), torch.device(self.device).type
+        step = max(1, ROWS_AT_ONCE[kind] // tensors[0].shape[1])
         parts = []
         lower = self.precision != "float32"
-        kind = torch.device(self.device).type
         with torch.inference_mode(), torch.autocast(kind, torch.bfloat16, enabled=lower):
             for crops in zip(*(torch.split(tensor, step) for tensor in tensors), strict=True):
                 # A module that we know nothing of may write to its input.
@@ -49,7 +49,7 @@ class ModuleScorer(Scorer):
 
     def step(self, *streams: Array, history: Tensor | None) -> tuple[float, Tensor]:
         """One snippet's score and the new history, from a module that has a `step` method."""
-        step: Any = self.module.step
+        step: Any = self._module_here().step
         with torch.inference_mode():
             inputs = [tensor.to(self.device) for tensor in as_tensors(*streams)]
             logits, after = step(*inputs, history=history)
@@ -65,6 +65,13 @@ class ModuleScorer(Scorer):
     def workers(self, videos: int) -> Iterator[int]:
         with shared_cores(videos if self.independent else 1) as count:
             yield count
+
+    def _module_here(self) -> nn.Module:
+        """A detector's scorers share its module, so one on another device may have moved it."""
+        first = next(chain(self.module.parameters(), self.module.buffers()), None)
+        if first is not None and str(first.device) != self.device:
+            self.module.to(self.device)
+        return self.module
 
 
 @contextmanager
@@ -86,10 +93,12 @@ def as_tensors(*streams: Array) -> list[Tensor]:
 
 
 def choose_device(device: str | None) -> str:
-    if device is None:
-        return "cuda" if torch.cuda.is_available() else "cpu"
+    """cpu or cuda:N. By default, a GPU where there is one."""
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    if device == "cuda" and torch.cuda.is_available():
+        return f"cuda:{torch.cuda.current_device()}"
     usable = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
-    if ("cuda:0" if device == "cuda" else device) not in usable:
+    if device not in usable:
         raise InputError(f"PyTorch has no device {device!r} here; choose from {', '.join(usable)}")
     return device
 

@@ -116,7 +116,7 @@ def check(settings: Settings) -> tuple[Benchmark | None, tuple[str, ...]]:
 
     from xdeval.training.preparation import prepare
 
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(devices=[]):
         run = prepare(settings)
     return run.split.test, run.detector.modes
 

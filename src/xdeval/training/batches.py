@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from xdeval.arrays import Array, Flags, Integers
+from xdeval.training.readers import CpuReader, GpuReader
 from xdeval.training.store import Store
 
 # A chunk of this many rows stays in a processor's cache. A GPU wants the whole batch at once.
@@ -33,10 +33,6 @@ class Chunk:
             < self.lengths[:, None]
         )
 
-    def to(self, device: str) -> "Chunk":
-        streams = [stream.to(device) for stream in self.streams]
-        return Chunk(streams, self.lengths.to(device), self.labels.to(device))
-
 
 Batch = list[Chunk]
 
@@ -58,20 +54,39 @@ class Batches:
     def shuffled(self, random: np.random.Generator) -> Iterator[Batch]:
         """One epoch. The next batch is read while this one trains, and then takes its memory."""
         order = random.permutation(self.samples)
-        # Fresh memory for each batch would cost more in page faults than reading does.
-        buffers = cycle(self._two_buffers)
-        with ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(self.load, order[: self.size], next(buffers))
+        with ThreadPoolExecutor(1) as thread:
+            ahead = thread.submit(self._load, order[: self.size], self._reader)
             for first in range(self.size, len(order), self.size):
                 batch = ahead.result()
-                ahead = reader.submit(self.load, order[first : first + self.size], next(buffers))
+                ahead = thread.submit(self._load, order[first : first + self.size], self._reader)
                 yield batch
             yield ahead.result()
 
-    def load(self, samples: Integers, buffers: list[Array] | None = None) -> Batch:
-        buffers = buffers or self._buffers(len(samples))
+    def rows_of(self, samples: Integers) -> Tensor:
+        """Every row of these samples, with the streams side by side."""
+        reader = self._cpu_reader(len(samples)) if self.device == "cpu" else self._reader
+        chunks = self._load(samples, reader)
+        return torch.cat([torch.cat(chunk.streams, dim=2)[chunk.real] for chunk in chunks])
+
+    def _load(self, samples: Integers, reader: CpuReader | GpuReader) -> Batch:
+        parts = list(self._parts(samples))
+        numbers = [
+            self.store.row_numbers(*part).reshape(len(self.store.rows), -1) for part in parts
+        ]
+        sizes = [each.shape[1] for each in numbers]
+        streams = [rows.split_with_sizes(sizes) for rows in reader.read(np.hstack(numbers))]
+        return [
+            Chunk(
+                [rows.view(len(part), length, -1) for rows in own],
+                self._on_device(self.store.lengths[part]),
+                self._on_device(self.violent[self.store.video_of[part]].astype(np.float32)),
+            )
+            for (part, length), *own in zip(parts, *streams, strict=True)
+        ]
+
+    def _parts(self, samples: Integers) -> Iterator[tuple[Integers, int]]:
+        """Each chunk's samples and length, longest first."""
         samples = samples[np.argsort(-self.store.lengths[samples], kind="stable")]
-        chunks = []
         while len(samples):
             lengths = self.store.lengths[samples]
             # Lengths are rounded up because oneDNN compiles a kernel for each shape.
@@ -80,20 +95,17 @@ class Batches:
             count = len(samples) if self.padded else int((lengths == length).sum())
             if self.device == "cpu":
                 count = min(count, max(CPU_CHUNK_ROWS // length, 1))
-            part, samples = samples[:count], samples[count:]
-            chunk = Chunk(
-                [torch.from_numpy(rows) for rows in self.store.gather(part, length, buffers)],
-                torch.from_numpy(lengths[:count]),
-                torch.from_numpy(self.violent[self.store.video_of[part]]).float(),
-            )
-            chunks.append(chunk.to(self.device))
-            buffers = [buffer[len(part) * length :] for buffer in buffers]
-        return chunks
+            yield samples[:count], length
+            samples = samples[count:]
+
+    def _on_device(self, values: Array) -> Tensor:
+        return torch.from_numpy(values).to(self.device, non_blocking=True)
 
     @cached_property
-    def _two_buffers(self) -> list[list[Array]]:
-        return [self._buffers(min(self.size, len(self.samples))) for _ in range(2)]
+    def _reader(self) -> CpuReader | GpuReader:
+        if self.device != "cpu":
+            return GpuReader(self.store.rows, self.device)
+        return self._cpu_reader(min(self.size, len(self.samples)))
 
-    def _buffers(self, samples: int) -> list[Array]:
-        rows = samples * (int(self.store.lengths.max()) + LENGTH_STEP)
-        return [np.empty((rows, stream.shape[1]), np.float32) for stream in self.store.rows]
+    def _cpu_reader(self, samples: int) -> CpuReader:
+        return CpuReader(self.store.rows, samples * (int(self.store.lengths.max()) + LENGTH_STEP))

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import Context
 from functools import cache
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from xdeval.detectors.modules import shared_cores
 from xdeval.detectors.networks.baselines import Autoencoder
@@ -100,7 +102,9 @@ class TopK(Learner):
         return {name: term.detach() for name, term in terms.items()}, gradients
 
     def losses(self, chunk: Chunk) -> Terms:
-        logits = self.module(*chunk.streams).reshape(chunk.real.shape)
+        # A GPU's fused attention adds up its gradients in no fixed order.
+        with sdpa_kernel(SDPBackend.MATH) if chunk.labels.is_cuda else nullcontext():
+            logits = self.module(*chunk.streams).reshape(chunk.real.shape)
         return {"loss": top_k_loss(logits, chunk.real, chunk.labels)}
 
     def state(self) -> Terms:

@@ -4,7 +4,8 @@ import math
 import platform
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -54,7 +55,7 @@ class History:
 def train_run(job: Job, report: Report | None = None) -> dict[str, Any]:
     """Train, resume, or find the run finished. Returns what its result.json holds."""
     folder = RunFolder(job.folder)
-    with _ONE_RUN_AT_A_TIME, torch.random.fork_rng():
+    with _repeatable():
         _seed(job.settings.seed, 0)
         run = prepare(job.settings)
         with folder.locked():
@@ -63,6 +64,17 @@ def train_run(job: Job, report: Report | None = None) -> dict[str, Any]:
                 result = _finish(run, folder, _fit(run, folder, report or (lambda *_: None)))
             folder.finish(result)
     return result
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    """The caller's random numbers are left as they were."""
+    with (
+        _ONE_RUN_AT_A_TIME,
+        torch.random.fork_rng(devices=range(torch.cuda.device_count())),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+    ):
+        yield
 
 
 def _fit(run: Prepared, folder: RunFolder, report: Report) -> History:
@@ -88,7 +100,8 @@ def _fit(run: Prepared, folder: RunFolder, report: Report) -> History:
         learner.takes_padding,
     )
     if not settings.init:
-        learner.initialise(_sample_rows(batches, _seed(settings.seed, 0)))
+        some = _seed(settings.seed, 0).permutation(samples)[:_SAMPLES_FOR_SCALE]
+        learner.initialise(batches.rows_of(some))
     history = _resume(learner, folder.path / STATE)
 
     for epoch in range(len(history.log) + 1, recipe.epochs + 1):
@@ -149,11 +162,6 @@ def _seed(seed: int, epoch: int) -> np.random.Generator:
     random = np.random.default_rng([seed, epoch])
     torch.manual_seed(int(random.integers(2**63)))
     return random
-
-
-def _sample_rows(batches: Batches, random: np.random.Generator) -> Tensor:
-    chunks = batches.load(random.permutation(batches.samples)[:_SAMPLES_FOR_SCALE])
-    return torch.cat([torch.cat(chunk.streams, dim=2)[chunk.real] for chunk in chunks])
 
 
 def _save(learner: Learner, history: History, path: Path) -> None:

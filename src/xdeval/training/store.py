@@ -29,21 +29,11 @@ class Store:
     lengths: Integers
     video_of: Integers
 
-    def gather(self, samples: Integers, length: int, buffers: Sequence[Array]) -> list[Array]:
-        """Each stream as (samples, length, width), at the start of its buffer.
-
-        A short sample repeats its last row.
-        """
+    def row_numbers(self, samples: Integers, length: int) -> Integers:
+        """(streams, samples, length). A short sample repeats its last row."""
         steps = np.minimum(np.arange(length), self.lengths[samples, None] - 1)
-        return [
-            rows.take(
-                starts[samples, None] + steps,
-                0,
-                out[: steps.size].reshape(*steps.shape, -1),
-                "clip",
-            )
-            for rows, starts, out in zip(self.rows, self.starts, buffers, strict=True)
-        ]
+        numbers: Integers = self.starts[:, samples, None] + steps
+        return numbers
 
 
 def open_store(

@@ -16,7 +16,8 @@ from xdeval.detectors.networks.layers import rounded_up, working_precision
 
 Graph = Callable[[Tensor], Tensor]
 
-TILE_SNIPPETS = 256
+# A processor wants a tile to stay in its cache, and a GPU wants few, large jobs.
+TILE_SNIPPETS = {"cpu": 256, "cuda": 4096}
 # Tiles are kept for a second layer up to this length, and computed again beyond it.
 MAX_KEPT_SNIPPETS = 4096
 NEGLIGIBLE_WEIGHT = 1e-10
@@ -29,7 +30,7 @@ def softmax_graph(affinity: Callable[[slice, slice], Tensor], real: Tensor) -> G
     symmetric, and each tile above the diagonal also serves for its mirror image.
     """
     snippets = real.shape[1]
-    count = math.ceil(snippets / TILE_SNIPPETS)
+    count = math.ceil(snippets / TILE_SNIPPETS[real.device.type])
     size = rounded_up(snippets / count)
     spans = [slice(start, start + size) for start in range(0, snippets, size)]
 

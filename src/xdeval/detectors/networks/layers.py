@@ -61,8 +61,9 @@ def rounded_up(snippets: float) -> int:
 
 def real_rows(rows: Tensor, lengths: Tensor | int) -> Tensor:
     """(batch, snippets, 1): one for a snippet, and zero for padding."""
-    ends = torch.as_tensor(lengths, device=rows.device).expand(len(rows))
-    return (torch.arange(rows.shape[1], device=rows.device) < ends[:, None]).float()[..., None]
+    ends = lengths if isinstance(lengths, int) else lengths[:, None]
+    real = torch.arange(rows.shape[1], device=rows.device) < ends
+    return real.float().expand(len(rows), -1)[..., None]
 
 
 def windows(rows: Tensor, *, before: int, after: int) -> Tensor:
