@@ -17,8 +17,8 @@ from score_layouts import LAYOUTS
 import xdeval
 from xdeval.benchmark.ids import codes_of, join_key, source_of, video_name
 from xdeval.scores.joining import match_names
+from xdeval.training.manifest import read_manifest
 from xdeval.training.recipes import make_recipe, read_config
-from xdeval.training.videos import read_manifest
 
 A, B = "Film.1__#1_label_B1-0-0", "v=x__#2_label_A"
 SCORES = {A: np.array([0.1, 0.9, 0.5], np.float32), B: np.array([0.2, 0.3], np.float32)}

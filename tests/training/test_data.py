@@ -4,9 +4,10 @@ import pytest
 import xdeval
 from xdeval.features import find_features, select_videos
 from xdeval.training.batches import Batches
+from xdeval.training.manifest import read_manifest
 from xdeval.training.settings import Data
 from xdeval.training.store import open_store
-from xdeval.training.videos import hold_out, read_manifest, split_videos
+from xdeval.training.videos import hold_out, split_videos
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from distributed import LocalCluster
 import xdeval
 from xdeval.evaluation.results import Comparison
 from xdeval.executors import run_jobs
-from xdeval.report.table import render
-from xdeval.report.tables import comparison_table
+from xdeval.report.forms import render
+from xdeval.report.tables.comparison import comparison_table
 
 
 @pytest.mark.parametrize("workers", [1, 2])

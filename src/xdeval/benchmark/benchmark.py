@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from xdeval.arrays import Array, Flags, Integers, require_finite
-from xdeval.benchmark.annotations import Event
 from xdeval.benchmark.catalog import SNIPPET_FRAMES, Dataset, Protocol
 from xdeval.benchmark.grids import Grid, explain_total, grids_for
 from xdeval.benchmark.ids import codes_of, join_key
+from xdeval.benchmark.labels import Event
 from xdeval.benchmark.order import OrderCheck, known_orders
 from xdeval.errors import InputError, choose, naming
 from xdeval.metrics.curves import as_vector, curve

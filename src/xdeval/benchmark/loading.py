@@ -7,10 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from xdeval.assets import fetch, find_on_disk
-from xdeval.benchmark.annotations import Annotations, VideoLabels, read_annotations
+from xdeval.benchmark.annotations import read_annotations
 from xdeval.benchmark.benchmark import Benchmark, Video
 from xdeval.benchmark.catalog import DATASETS, SNIPPET_FRAMES, Dataset
 from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, video_name
+from xdeval.benchmark.labels import Annotations, VideoLabels
 from xdeval.errors import InputError, choose, listing, naming
 from xdeval.files import PathLike
 

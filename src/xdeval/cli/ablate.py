@@ -25,7 +25,7 @@ def ablate(
 
     Example: xdeval ablate branches --features xd-features --out branches.tex
     """
-    from xdeval.report.tables import comparison_table
+    from xdeval.report.tables.comparison import comparison_table
     from xdeval.training import ablation
 
     with staged_progress() as report:

@@ -28,7 +28,7 @@ def audit(
     Example: xdeval audit hlnet --features xd-features --mode online
     """
     from xdeval.harness import audit_detector
-    from xdeval.report.tables import comparison_table
+    from xdeval.report.tables.comparison import comparison_table
 
     settings = running.settings(videos.defaulting_to_run(detector))
     with redirect_stdout(sys.stderr):  # A detector's own prints would spoil --json.

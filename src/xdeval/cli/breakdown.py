@@ -15,7 +15,7 @@ def breakdown(
     Example: xdeval breakdown scores.npy
     """
     from xdeval.evaluation.breakdown import break_down
-    from xdeval.report.tables import breakdown_table
+    from xdeval.report.tables.breakdown import breakdown_table
 
     loaded = systems.load(arguments, reading, describing, output.out)
     benchmark = loaded[0].benchmark

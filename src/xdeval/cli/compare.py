@@ -17,7 +17,7 @@ def compare(
     """
     from xdeval.evaluation.compare import compare_systems
     from xdeval.report.table import printable
-    from xdeval.report.tables import comparison_table
+    from xdeval.report.tables.comparison import comparison_table
     from xdeval.report.wording import verdicts
 
     loaded = systems.load(arguments, reading, describing, output.out)

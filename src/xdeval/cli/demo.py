@@ -25,7 +25,7 @@ def demo(
 
 
 def _train(out: Path, as_json: bool) -> None:
-    from xdeval.report.tables import comparison_table
+    from xdeval.report.tables.comparison import comparison_table
     from xdeval.training.demo import train_demo
 
     with staged_progress() as report:
@@ -42,7 +42,7 @@ def _evaluate(out: Path, as_json: bool) -> None:
     from xdeval.evaluation.resampling import Resampling
     from xdeval.evaluation.systems import load_systems
     from xdeval.report.html import report_page
-    from xdeval.report.tables import comparison_table
+    from xdeval.report.tables.comparison import comparison_table
     from xdeval.report.wording import verdicts
     from xdeval.scores.options import Options
 

@@ -32,6 +32,6 @@ def evaluate(
     elif output.form == "terminal" and not published:
         output.write(evaluation_summary(result))
     else:
-        from xdeval.report.tables import comparison_table
+        from xdeval.report.tables.comparison import comparison_table
 
         output.show(result.to_dict(), comparison_table(comparison, published=published))

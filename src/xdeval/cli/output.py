@@ -40,7 +40,7 @@ class Output:
 
     def show(self, record: dict[str, Any], table: "Table", *, preface: str = "") -> None:
         """`preface` goes before the table, on the terminal only."""
-        from xdeval.report.table import render
+        from xdeval.report.forms import render
 
         if self.form == "json":
             self.write(json_text(record))
@@ -58,7 +58,7 @@ class Output:
 
 
 def terminal_text(table: "Table", *, on_screen: bool = True) -> str:
-    from xdeval.report.table import to_terminal
+    from xdeval.report.forms import to_terminal
 
     if on_screen and sys.stdout.isatty():
         return to_terminal(table, width=shutil.get_terminal_size().columns, styled=True)

@@ -7,7 +7,7 @@ def reproduce(output: Output) -> None:
     Example: xdeval reproduce
     """
     from xdeval.evaluation import reproduce as public
-    from xdeval.report.tables import reproduction_table
+    from xdeval.report.tables.reproduction import reproduction_table
 
     rows = list(public.reproduce())
     output.show({"results": [row.to_dict() for row in rows]}, reproduction_table(rows))

@@ -17,7 +17,7 @@ def segments(
     Example: xdeval segments class_scores.npz
     """
     from xdeval.evaluation.segments import segment_map
-    from xdeval.report.tables import segments_table
+    from xdeval.report.tables.segments import segments_table
 
     protect_inputs(output.out, [scores, reading.annotations, reading.list_file])
     names = [name.strip() for name in classes.split(",")] if classes else None

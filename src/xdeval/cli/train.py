@@ -29,7 +29,7 @@ def train(
     Example: xdeval train hlnet --features xd-features --seeds 3 --out runs/hlnet
     """
     from xdeval.evaluation.results import Comparison
-    from xdeval.report.tables import comparison_table
+    from xdeval.report.tables.comparison import comparison_table
     from xdeval.training import api
 
     with redirect_stdout(sys.stderr), staged_progress() as report:

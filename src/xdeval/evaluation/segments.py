@@ -8,10 +8,11 @@ import numpy as np
 
 from xdeval.arrays import Array
 from xdeval.assets import fetch
-from xdeval.benchmark.annotations import NORMAL_CLASSES, read_annotations
+from xdeval.benchmark.annotations import read_annotations
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.catalog import XD_CLASSES
 from xdeval.benchmark.ids import join_key
+from xdeval.benchmark.labels import NORMAL_CLASSES
 from xdeval.errors import InputError, first_repeat, listing, naming
 from xdeval.evaluation.results import Setting
 from xdeval.evaluation.systems import System, default_name

@@ -11,7 +11,8 @@ from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.ids import join_key, video_name
 from xdeval.errors import InputError, counted, first_repeat, naming
 from xdeval.evaluation.results import Setting
-from xdeval.scores.alignment import Aligned, align
+from xdeval.scores.aligned import Aligned
+from xdeval.scores.alignment import align
 from xdeval.scores.options import Options
 from xdeval.scores.run_folders import score_files, trained_with
 from xdeval.version import __version__

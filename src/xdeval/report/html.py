@@ -16,7 +16,8 @@ from xdeval.evaluation.systems import System
 from xdeval.metrics.curves import METRIC_TITLES
 from xdeval.report import plots
 from xdeval.report.pages import render_template
-from xdeval.report.tables import breakdown_table, comparison_table
+from xdeval.report.tables.breakdown import breakdown_table
+from xdeval.report.tables.comparison import comparison_table
 from xdeval.scores.timeline import Timeline
 
 _MOST_POINTS = 400  # In one video's timeline.

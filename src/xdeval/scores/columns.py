@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from xdeval.errors import InputError, listing
-from xdeval.tabular import column_name
+from xdeval.tabular.columns import column_name
 
 _SCORE_WORD = re.compile(
     r"(^|_)(scores?|preds?|predictions?|probs?|proba|probability|probabilities|logits?|confidence)"

@@ -13,7 +13,7 @@ from xdeval.files import open_text
 from xdeval.scores.columns import choose_score_column
 from xdeval.scores.long_tables import Layout
 from xdeval.scores.saved import SavedScores, Track, from_arrays, named_tracks
-from xdeval.tabular import VIDEO_COLUMN, column_name, find_column
+from xdeval.tabular.columns import VIDEO_COLUMN, column_name, find_column
 
 
 def read_json(path: Path, column: str | None = None) -> SavedScores:

@@ -12,7 +12,8 @@ from xdeval.benchmark.order import OrderCheck
 from xdeval.errors import InputError, first_repeat, naming
 from xdeval.scores.crops import average_crop_axis
 from xdeval.scores.joining import match_names, require_same_videos
-from xdeval.tabular import VIDEO_COLUMN, content_lines, find_column, find_table
+from xdeval.tabular.columns import VIDEO_COLUMN, find_column
+from xdeval.tabular.table import content_lines, find_table
 
 
 def as_one_row(flat: Array, videos: int) -> tuple[Array, int]:

@@ -11,19 +11,9 @@ from xdeval.arrays import Array
 from xdeval.errors import InputError
 from xdeval.scores.columns import choose_score_column, is_score_name
 from xdeval.scores.saved import SavedScores, Track
-from xdeval.tabular import (
-    MAX_LINES_ABOVE_HEADER,
-    VIDEO_COLUMN,
-    Table,
-    column_name,
-    content_lines,
-    find_column,
-    find_span_columns,
-    find_table,
-    parse_count,
-    parse_number,
-    parse_seconds,
-)
+from xdeval.tabular.cells import parse_count, parse_number, parse_seconds
+from xdeval.tabular.columns import VIDEO_COLUMN, column_name, find_column, find_span_columns
+from xdeval.tabular.table import MAX_LINES_ABOVE_HEADER, Table, content_lines, find_table
 
 _INDEX = "(_?(id|idx|index|no|num|number))?"
 _FRAME_COLUMN = (f"frame{_INDEX}",)

@@ -10,7 +10,7 @@ from xdeval.arrays import Array, Integers, require_finite, require_within_limit
 from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError, naming
 from xdeval.scores.saved import Track
-from xdeval.tabular import UNCLEAR_SPAN_UNIT
+from xdeval.tabular.columns import UNCLEAR_SPAN_UNIT
 
 
 @dataclass(frozen=True)

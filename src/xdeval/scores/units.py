@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from xdeval.arrays import Integers
-from xdeval.benchmark.annotations import Annotations
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.benchmark.grids import SEGMENTS, Grid, explain_total
 from xdeval.benchmark.ids import join_key
+from xdeval.benchmark.labels import Annotations
 from xdeval.errors import InputError, counted
 
 _ENOUGH_VIDEOS = 20

@@ -11,8 +11,9 @@ from xdeval.evaluation.resampling import Resampling
 from xdeval.evaluation.results import Comparison, Result
 from xdeval.features import Sources, find_features
 from xdeval.files import PathLike
-from xdeval.training.api import Request, check, run_all, seed_jobs, trained_system
+from xdeval.training.api import check, run_all, seed_jobs, trained_system
 from xdeval.training.recipes import METHODS
+from xdeval.training.request import Request
 from xdeval.training.settings import Settings
 
 PAPER_MODALITIES = ("rgb", "audio")

@@ -7,22 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from xdeval.arrays import Flags
-from xdeval.benchmark.annotations import NORMAL_CLASSES, VideoLabels, read_annotations
+from xdeval.benchmark.annotations import read_annotations
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.catalog import DATASETS
-from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, source_of, video_name
+from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, source_of
+from xdeval.benchmark.labels import VideoLabels
 from xdeval.benchmark.loading import build_benchmark, load_benchmark, training_ids
 from xdeval.errors import InputError, choose, counted, listing, naming
 from xdeval.features import FeatureIndex, StoredVideo
 from xdeval.features.problems import refuse_any
 from xdeval.features.survey import survey
-from xdeval.tabular import VIDEO_COLUMN, find_column, find_table, parse_number
+from xdeval.training.manifest import read_manifest
 from xdeval.training.settings import Data
-
-_LABEL_COLUMN = ("label|violent|is_violent|violence", "class|category|target|y")
-_NO = {*NORMAL_CLASSES, "no", "n", "false", "f", "negative", "notviolent", "nonfight", "safe"}
-_YES = {"1", "yes", "y", "true", "t", "positive"}
-_UNSURE = {"na", "nan", "inf", "unknown", "unsure", "unlabelled", "unlabeled", "tbd"}
 
 
 @dataclass(frozen=True)
@@ -75,43 +71,6 @@ def split_videos(data: Data, index: FeatureIndex, widths: Mapping[str, int | Non
     return Split(_headers(index, widths, present), violent, test, tuple(notes))
 
 
-def read_manifest(path: Path) -> tuple[dict[str, bool], dict[str, bool]]:
-    """Whether each video is violent: the training videos, and those whose split is `test`."""
-    with naming(path):
-        table = find_table(
-            path,
-            lambda names: (
-                None not in (find_column(names, c) for c in (VIDEO_COLUMN, _LABEL_COLUMN))
-            ),
-        )
-        if table is None:
-            raise InputError("needs a header with the columns video and label; add one")
-        places = [find_column(table.names, c) for c in (VIDEO_COLUMN, _LABEL_COLUMN, ("split",))]
-        rows: dict[str, tuple[str, str, str]] = {}
-        for number, cells in table.rows():
-            name, label, split = ("" if place is None else cells[place] for place in places)
-            row = (video_name(name), _label_word(label), split.casefold() or "train")
-            with naming(f"line {number}"):
-                choose("split", row[2], dict.fromkeys(["train", "test"]))
-                if not (join_key(name) and row[1]) or label.startswith("-"):
-                    raise InputError(f"{name} needs a name, and a label such as 0 or 1")
-                if rows.setdefault(join_key(row[0]), row) is not row:
-                    raise InputError(f"{name} is listed twice; keep one line")
-        words = {label for _, label, _ in rows.values()}
-        others = words - _NO - _YES
-        names_classes = words & _NO and not words & _YES
-        if unclear := {w for w in others if not names_classes or w in _UNSURE or w[0].isdigit()}:
-            raise InputError(
-                f"cannot tell whether {listing(sorted(unclear))} is violent; "
-                "label videos 0 and 1, or `normal` and a class name"
-            )
-    train, test = (
-        {video: label not in _NO for video, label, split in sorted(rows.values()) if split == part}
-        for part in ("train", "test")
-    )
-    return train, test
-
-
 def hold_out(videos: list[StoredVideo], violent: Flags, share: float) -> Flags:
     """Whole sources for validation: the same for every seed, with both labels on both sides."""
     sources = np.unique([source_of(video.id) for video in videos], return_inverse=True)[1]
@@ -123,13 +82,6 @@ def hold_out(videos: list[StoredVideo], violent: Flags, share: float) -> Flags:
         if len(set(violent[~held].tolist())) == 2:
             return held
     raise InputError("there are too few sources to hold some out; use --select last")
-
-
-def _label_word(cell: str) -> str:
-    try:
-        return f"{parse_number(cell):g}"
-    except InputError:
-        return join_key(cell)
 
 
 def _labels_from_names(test: Benchmark, found: list[str]) -> dict[str, bool]:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from xdeval.benchmark.ids import video_name
 from xdeval.errors import InputError, choose, naming
 from xdeval.files import PathLike, require_writable, write_text
-from xdeval.report.table import to_csv
+from xdeval.report.forms import to_csv
 from xdeval.scores import ScoreSet, save_scores
 from xdeval.video.detect import Detection
 from xdeval.video.findings import Findings

@@ -1,4 +1,4 @@
-"""Delimited text as programs, people and spreadsheets save it."""
+"""Find a table's header in a text file, and read its rows or columns."""
 
 import csv
 import re
@@ -15,97 +15,15 @@ import numpy as np
 from xdeval.arrays import Array, describe_wrong_content
 from xdeval.errors import InputError, naming
 from xdeval.files import open_text
+from xdeval.tabular.cells import parse_count
+from xdeval.tabular.columns import column_name
 
 DELIMITERS = (",", ";", "\t", "|", None)  # None is any run of spaces.
 MAX_LINES_ABOVE_HEADER = 50
 MAX_LINE_CHARACTERS = 100_000
 
-# Column names by role, as patterns in falling preference.
-_CLIP = "(video|vid|clip|file)"
-VIDEO_COLUMN = (
-    rf"{_CLIP}_?(name|path)",
-    rf"{_CLIP}(_?id)?s?",
-    rf"{_CLIP}_?(index|idx|no|num|number)",
-    "name|path",
-    "id|official_index",
-    "index|idx",
-)
-_SECONDS = "(_?(time|s|sec|secs|second|seconds|time_s|time_sec|time_seconds))"
-START_COLUMNS = {
-    "frame": ("(start|begin|first)_?frames?(_idx|_index)?|frame_?(start|begin)",),
-    "seconds": (f"(start|begin){_SECONDS}|(t|time)_?(start|begin)",),
-    "unknown": ("start|begin|onset|from",),
-}
-END_COLUMNS = {
-    "frame": ("(end|stop|last)_?frames?(_idx|_index)?|frame_?(end|stop)",),
-    "seconds": (f"(end|stop){_SECONDS}|(t|time)_?(end|stop)",),
-    "unknown": ("end|stop|to",),
-}
-UNCLEAR_SPAN_UNIT = (
-    "its start and end could be frames or seconds; name the columns "
-    "start_frame and end_frame, or start_seconds and end_seconds"
-)
-
 # A line that is neither empty cells nor a comment. An id may start with "#", but not with "# ".
 is_content = re.compile(r"(?!\s*#+(\s|$))[\s,;|\"\ufeff\x1a]*+.").match
-_GROUPED = re.compile(r"[1-9]\d{0,2}([.,\s'\u2019]\d{3})+")
-
-
-def parse_number(text: str) -> float:
-    """A number, with a decimal point or a decimal comma."""
-    cleaned = text.strip().replace(",", ".").replace("\u2212", "-")
-    try:
-        return float(cleaned[:-1]) / 100 if cleaned.endswith("%") else float(cleaned)
-    except ValueError:
-        raise InputError(f"{text[:40]!r} is not a number; correct or remove that line") from None
-
-
-def parse_count(text: str) -> int:
-    """A whole number. 1,200 and 1.200 can only be 1200, but 1.000 could be 1 or 1000."""
-    cleaned = text.strip()
-    if cleaned.isdecimal() and len(cleaned) < 16:
-        return int(cleaned)
-    if _GROUPED.fullmatch(cleaned):
-        if re.fullmatch(r"\d+[.,]000", cleaned):
-            raise InputError(f"{cleaned!r} is ambiguous; write whole numbers without separators")
-        cleaned = re.sub(r"\D", "", cleaned)
-    number = parse_number(cleaned)
-    if not (number.is_integer() and abs(number) < 2**53):
-        raise InputError(f"{text[:40]!r} is not a whole number; frames and snippets must be")
-    return int(number)
-
-
-def parse_seconds(text: str) -> float:
-    """Seconds, or a clock time such as 1:02.5 or 0:01:02."""
-    seconds = 0.0
-    for part in text.split(":", 2):
-        seconds = seconds * 60 + parse_number(part)
-    return seconds
-
-
-def column_name(text: str) -> str:
-    """`Start Frame`, `startFrame` and `START_FRAME` are one name."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text)
-    return re.sub(r"[\W_]+", "_", spaced).strip("_").casefold()
-
-
-def find_column(names: Sequence[str], patterns: Iterable[str]) -> int | None:
-    for pattern in patterns:
-        found = [index for index, name in enumerate(names) if re.fullmatch(pattern, name)]
-        if len(found) > 1 and names[found[0]] == names[found[1]]:
-            raise InputError(f"has two columns named {names[found[0]]!r}; rename or remove one")
-        if found:
-            return found[0]
-    return None
-
-
-def find_span_columns(names: Sequence[str]) -> tuple[str, int, int] | None:
-    """The unit of a start and an end column, and their places."""
-    for unit in START_COLUMNS:
-        start, end = find_column(names, START_COLUMNS[unit]), find_column(names, END_COLUMNS[unit])
-        if start is not None and end is not None:
-            return unit, start, end
-    return None
 
 
 def split_line(line: str, delimiter: str | None) -> list[str]:

@@ -1,0 +1,1 @@
+"""Results laid out as tables, a file for each kind."""

@@ -1,0 +1,1 @@
+"""Delimited text as programs, people and spreadsheets save it."""
