@@ -23,6 +23,28 @@ def test_every_help_has_an_example(cli, words):
     assert "Example: xdeval" in cli(*words, "--help").out
 
 
+@pytest.mark.parametrize("words", list(command_lines()), ids=" ".join)
+def test_every_command_has_json(cli, words):
+    text = cli(*words, "--help").out
+    assert ("--json" in text) != ("Commands:" in text)
+
+
+def test_commands_that_write_a_file_describe_it_in_json(cli, off, tmp_path, monkeypatch):
+    def record(*words):
+        found = json.loads(cli(*words, "--json").out)
+        assert all(
+            (tmp_path / name).stat().st_size for name in found.get("files") or [found["out"]]
+        )
+        return found
+
+    monkeypatch.chdir(tmp_path)
+    assert record("labels") == {"out": "gt.npy", "frames": 2330384, "positive_frames": 537805}
+    assert record("convert", off, "own.npz")["videos"] == 800
+    assert record("plot", "curves", off) == {"out": "curves.pdf"}
+    assert record("report", off)["systems"][0]["ap"] == pytest.approx(78.99734656)
+    assert record("data", "fetch", "--to", "copy")["files"][0].endswith("annotations.txt")
+
+
 def test_eval_leads_with_ap(cli, off, mirrored):
     assert cli("eval", off).out.splitlines()[2].split()[:2] == ["AP", "79.00"]
     assert "ties" not in cli("eval", off).out

@@ -85,11 +85,11 @@ def test_mistakes_by_hand(tmp_path):
     labels = tmp_path / "labels.csv"
     labels.write_text("video,frames,start_frame,end_frame\na,81,0,80\nb,145,,\n")
     scores = {"a": [8, 8, 0, 8, 8], "b": [1, 9, 1, 1, 1, 1, 1, 1, 1]}
-    timeline = System.load(scores, Options(annotations=labels, fps=16)).runs[0].timeline
+    timeline = System.load(scores, Options(annotations=labels)).runs[0].timeline
     mistakes = find_mistakes(timeline)
     assert [dataclasses.astuple(miss) for miss in mistakes.misses] == [
-        pytest.approx((0, 2, 3, 20 * 9 / 14))
+        pytest.approx((0, 32, 48, 20 * 9 / 14))
     ]
     assert [dataclasses.astuple(alarm) for alarm in mistakes.false_alarms] == [
-        pytest.approx((1, 1, 2, 80 / 5 + 20 / 14))
+        pytest.approx((1, 16, 32, 80 / 5 + 20 / 14))
     ]

@@ -50,4 +50,14 @@ def test_events_by_hand(tmp_path):
     fitted = xdeval.evaluate_events(scores, annotations=labels, fps=16, budget=3600 / 16)
     assert (fitted.threshold, fitted.false_alarms) == (0.8, 1)
     with pytest.raises(xdeval.InputError, match="not between 0 and 1"):
-        xdeval.evaluate_events(scores | {"b": [-2] * 10}, annotations=labels)
+        xdeval.evaluate_events(scores | {"b": [-2] * 10}, annotations=labels, fps=16)
+
+
+def test_each_video_keeps_its_own_frame_rate(tmp_path):
+    # a: ten snippets of one second, caught a snippet late. b: ten of half a second, one alarm.
+    labels = tmp_path / "labels.csv"
+    labels.write_text("video,frames,start_s,end_s,fps\na,161,1,4,16\nb,161,4,5,32\n")
+    scores = {"a": [0, 0, 1, 1, 0, 0, 0, 0, 0, 0], "b": [1] + [0] * 9}
+    result = xdeval.evaluate_events(scores, annotations=labels)
+    assert (result.median_delay_seconds, result.false_alarms) == (1, 1)
+    assert result.normal_hours * 3600 == pytest.approx(7 + 4)

@@ -176,7 +176,8 @@ def test_a_finished_run_is_kept(planted, run, tmp_path, monkeypatch):
     ("options", "message"),
     [
         ("--learning-rate 1e30", "the loss is nan in epoch"),
-        ("--set dropuot=0.5", "unknown hlnet setting"),
+        ("--set dropuot=0.5", "unknown setting"),
+        ("--set out=elsewhere", "unknown setting"),
         ("--set nu=0.5", "unknown hlnet setting"),
         ("--set dropout=1", "below 1"),
         ("--set batch_size=1.5", "batch_size cannot be"),

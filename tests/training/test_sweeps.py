@@ -10,7 +10,7 @@ from distributed import LocalCluster
 import xdeval
 from xdeval.evaluation.results import Comparison
 from xdeval.executors import run_jobs
-from xdeval.report.forms import render
+from xdeval.report.forms import FORMATS
 from xdeval.report.tables.comparison import comparison_table
 
 
@@ -43,7 +43,7 @@ def test_tables_share_their_runs(cli, flags, tmp_path):
 
 def test_the_papers_figure_stands_beside_ours(off):
     comparison = Comparison((xdeval.evaluate(off),), (), ())
-    text = render(comparison_table(comparison, in_paper={"off": 78.64}), "markdown")
+    text = FORMATS["markdown"](comparison_table(comparison, in_paper={"off": 78.64}))
     assert "| 79.00 | 75.2 to 82.4 | 78.64 |" in text
     assert "as reported" in text
 

@@ -25,6 +25,8 @@ class Video:
     events: tuple[Event, ...]
     """As annotated: the protocol says how to read their ends."""
     annotation_place: int
+    fps: float | None
+    """None where nothing gave the rate of the user's own video."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -40,10 +42,7 @@ class Benchmark:
     dataset: Dataset
     protocol: Protocol
     videos: tuple[Video, ...]
-    fps: float
     origin: Literal["pinned", "own labels", "own labels, lengths from the scores"] = "pinned"
-    fps_assumed: bool = False
-    """Nothing gave the rate of the user's own videos, so `fps` is only the dataset's."""
     events_in_seconds: bool = False
     subset_of: int | None = None
     """The number of videos in the whole set, when this is only part of it."""
@@ -70,6 +69,12 @@ class Benchmark:
     @cached_property
     def frame_counts(self) -> Integers:
         return np.array([video.frame_count for video in self.videos])
+
+    @cached_property
+    def fps(self) -> float | None:
+        """The frame rate, if all the videos are known to have the same."""
+        rates = {video.fps for video in self.videos}
+        return rates.pop() if len(rates) == 1 else None
 
     @cached_property
     def violent(self) -> Flags:

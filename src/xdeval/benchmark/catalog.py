@@ -9,6 +9,8 @@ from xdeval.assets import Asset
 from xdeval.metrics.curves import Metric
 
 SNIPPET_FRAMES = 16
+# The rate of XD-Violence, to which `xdeval extract` brings every video.
+XD_FPS = 24
 
 _VERA = ("vera-framework/VERA", "fd17c0ff95e81964187088f014d8120d67cf3ddf")
 _VADCLIP = ("nwpu-zxr/VadCLIP", "f643c9132adcc0ea2aa549568ab30c49a45f0159")
@@ -109,7 +111,7 @@ DATASETS = {
     "xd-violence": Dataset(
         name="xd-violence",
         title="XD-Violence",
-        fps=24,
+        fps=XD_FPS,
         annotations=XD_ANNOTATIONS,
         lengths=XD_LENGTHS,
         training_list=XD_TRAINING_LIST,

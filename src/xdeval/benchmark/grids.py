@@ -1,11 +1,13 @@
 """The ways in which people divide a video's frames among its scores."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
 from xdeval.arrays import Integers
 from xdeval.benchmark.catalog import SNIPPET_FRAMES, Dataset
+from xdeval.errors import InputError
 
 SEGMENTS = 32
 
@@ -44,6 +46,11 @@ class Grid:
         np.minimum(starts, np.repeat(first_frames[1:], sizes), out=starts)
         covers = np.diff(starts, append=first_frames[-1]) > 0
         return places[covers], np.append(starts[covers], first_frames[-1])
+
+
+def require_stride(stride: int | None) -> None:
+    if stride is not None and not (isinstance(stride, Integral) and 1 <= stride < 2**31):
+        raise InputError(f"--stride must be whole, and at least 1 frame, not {stride}")
 
 
 def describe_unit(stride: int | None) -> str:

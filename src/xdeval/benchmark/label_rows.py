@@ -27,7 +27,7 @@ from xdeval.tabular.table import content_lines
 _STARTS_A_NUMBER = re.compile(r"[-+\u2212]?\.?\d").match
 
 
-def read_rows(path: Path) -> Annotations:
+def read_rows(path: Path, fps: float | None) -> Annotations:
     videos: dict[str, VideoLabels] = {}
     for number, line in content_lines(path):
         name, *cells = _split_row(line)
@@ -36,7 +36,7 @@ def read_rows(path: Path) -> Annotations:
             raise InputError(f"line {number}: the header needs a video, a start and an end column")
         if is_title and (cells or name.startswith("sep=")):
             continue
-        video = new_video(name)
+        video = new_video(name, fps)
         with naming(f"line {number}: {video.id}"):
             if videos.setdefault(join_key(video.id), video) is not video:
                 raise InputError("is listed twice; put all of a video's intervals on one line")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from xdeval.benchmark.ids import codes_of, join_key
+from xdeval.benchmark.ids import join_key
 from xdeval.benchmark.labels import (
     NORMAL_CLASSES,
     Annotations,
@@ -30,7 +30,8 @@ def is_events_header(names: Sequence[str]) -> bool:
     return find_column(names, VIDEO_COLUMN) is not None and find_span_columns(names) is not None
 
 
-def read_events(table: Table, fps: float | None) -> Annotations:
+def read_events(table: Table, fps: float | None, scored_fps: float | None) -> Annotations:
+    """Seconds become frames at `scored_fps`, or without that, at each video's own rate."""
     video_place = find_column(table.names, VIDEO_COLUMN) or 0
     unit, start_place, end_place = find_span_columns(table.names) or ("", 0, 0)
     optional = [find_column(table.names, names) for names in (_CLASS_COLUMN, _FRAMES_COLUMN)]
@@ -42,9 +43,8 @@ def read_events(table: Table, fps: float | None) -> Annotations:
     ):
         raise InputError(UNCLEAR_SPAN_UNIT)
     videos: dict[str, VideoLabels] = {}
-    rate = None
     for number, cells in rows:
-        new = new_video(cells[video_place])
+        new = new_video(cells[video_place], fps)
         video = videos.setdefault(join_key(new.id), new)
         kind, frames, own_rate = (
             "" if place is None else cells[place] for place in (*optional, fps_place)
@@ -57,6 +57,8 @@ def read_events(table: Table, fps: float | None) -> Annotations:
                 raise InputError(f"cannot be told from {video.id}; spell them alike, or rename one")
             if frames:
                 video.frame_count = parse_frame_count(frames)
+            if own_rate:
+                video.fps = _frame_rate(own_rate)
             if kind and join_key(kind) in NORMAL_CLASSES:
                 continue
             video.named_violent |= bool(kind)
@@ -67,22 +69,23 @@ def read_events(table: Table, fps: float | None) -> Annotations:
                     checked_event(video, parse_count(start), parse_count(end), kind)
                 )
             else:
-                rate = _frame_rate(video, own_rate, fps)
-                video.events.append(checked_event(video, *_to_frames(start, end, rate), kind))
-    return Annotations(table.path, videos, fps=rate)
+                frames_span = _to_frames(start, end, scored_fps or video.fps)
+                video.events.append(checked_event(video, *frames_span, kind))
+    return Annotations(table.path, videos, in_seconds=unit != "frame")
 
 
-def _frame_rate(video: VideoLabels, cell: str, option: float | None) -> float:
-    rate = parse_number(cell) if cell else option or (24 if codes_of(video.id) else None)
-    if rate is None or not 0 < rate < 10_000:
+def _frame_rate(cell: str) -> float:
+    if not 0 < (rate := parse_number(cell)) < 10_000:
+        raise InputError(f"{cell} is not a frame rate; correct it")
+    return rate
+
+
+def _to_frames(start: str, end: str, fps: float | None) -> tuple[int, int]:
+    if fps is None:
         raise InputError(
             "its times are in seconds; give the frame rate at which it was scored, "
             "with --fps or in an fps column"
         )
-    return rate
-
-
-def _to_frames(start: str, end: str, fps: float) -> tuple[int, int]:
     first, last = parse_seconds(start), parse_seconds(end)
     if not 0 <= first < last < 1e9:
         raise InputError(f"{start} to {end} is not an interval; give 0 <= start < end")

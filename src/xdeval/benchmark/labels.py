@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from xdeval.benchmark.catalog import XD_FPS
 from xdeval.benchmark.ids import codes_of, is_named_violent, video_name
 from xdeval.errors import InputError
 from xdeval.tabular.cells import parse_count
@@ -23,6 +24,7 @@ class VideoLabels:
     events: list[Event] = field(default_factory=list)
     frame_count: int | None = None
     named_violent: bool = False
+    fps: float | None = None
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,14 @@ class Annotations:
     path: Path
     videos: dict[str, VideoLabels]
     """By join key, in the file's order."""
-    fps: float | None = None
-    """Set when the events were in seconds. They are then [start, end) under every protocol."""
+    in_seconds: bool = False
+    """Events that were in seconds are [start, end) under every protocol."""
+
+    @property
+    def fps(self) -> float | None:
+        """The frame rate, if the file knows just one."""
+        rates = {video.fps for video in self.videos.values()} - {None}
+        return rates.pop() if len(rates) == 1 else None
 
     @property
     def lists_normal_videos(self) -> bool:
@@ -48,8 +56,9 @@ def parse_frame_count(text: str) -> int:
     return count
 
 
-def new_video(name: str) -> VideoLabels:
-    return VideoLabels(video_name(name), named_violent=is_named_violent(name))
+def new_video(name: str, fps: float | None = None) -> VideoLabels:
+    rate = fps or (XD_FPS if codes_of(name) else None)
+    return VideoLabels(video_name(name), named_violent=is_named_violent(name), fps=rate)
 
 
 def checked_event(video: VideoLabels, start: int, end: int, kind: str) -> Event:

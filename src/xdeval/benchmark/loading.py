@@ -10,8 +10,8 @@ from xdeval.assets import fetch, find_on_disk
 from xdeval.benchmark.annotations import read_annotations
 from xdeval.benchmark.benchmark import Benchmark, Video
 from xdeval.benchmark.catalog import DATASETS, SNIPPET_FRAMES, Dataset
-from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, video_name
-from xdeval.benchmark.labels import Annotations, VideoLabels
+from xdeval.benchmark.ids import is_named_violent, join_key, video_name
+from xdeval.benchmark.labels import Annotations, new_video
 from xdeval.errors import InputError, choose, listing, naming
 from xdeval.files import PathLike
 
@@ -51,12 +51,19 @@ def build_benchmark(
     known = dict(labels.videos)
     for name, frames in frame_counts.items():
         key = join_key(name)
-        known[key] = replace(known.get(key, VideoLabels(name)), frame_count=frames)
+        known[key] = replace(known.get(key) or new_video(name, fps), frame_count=frames)
     if empty := [v.id for v in known.values() if is_named_violent(v.id) and not v.events]:
         raise InputError(f"has no interval for violent {listing(empty)}; add each start and end")
     places = {key: place for place, key in enumerate(labels.videos)}
+    fps = fps or labels.fps
     videos = [
-        Video(video.id, video.frame_count, tuple(video.events), places.get(key, len(places)))
+        Video(
+            video.id,
+            video.frame_count,
+            tuple(video.events),
+            places.get(key, len(places)),
+            video.fps or fps,
+        )
         for key, video in known.items()
         if video.frame_count
     ]
@@ -72,10 +79,8 @@ def build_benchmark(
         dataset,
         dataset.protocols["official"],
         tuple(videos),
-        fps=fps or labels.fps or dataset.fps,
         origin="own labels, lengths from the scores" if from_scores else "own labels",
-        fps_assumed=not (fps or labels.fps or all(codes_of(video.id) for video in videos)),
-        events_in_seconds=labels.fps is not None,
+        events_in_seconds=labels.in_seconds,
         subset_of=len(known) if len(videos) < len(known) else None,
     )
 
@@ -88,8 +93,11 @@ def training_ids(dataset: Dataset) -> list[str]:
 @cache
 def _pinned(name: str, protocol: str, annotations: Path, lengths: Path | None) -> Benchmark:
     frame_counts = _read_lengths(lengths) if lengths else {}
-    benchmark = build_benchmark(DATASETS[name], read_annotations(annotations), frame_counts)
-    return replace(benchmark, origin="pinned", fps_assumed=False).under(protocol)
+    dataset = DATASETS[name]
+    benchmark = build_benchmark(
+        dataset, read_annotations(annotations), frame_counts, fps=dataset.fps
+    )
+    return replace(benchmark, origin="pinned").under(protocol)
 
 
 def _read_lengths(path: Path) -> dict[str, int]:

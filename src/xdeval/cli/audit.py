@@ -1,12 +1,10 @@
-import sys
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 import typer
 
 from xdeval.cli.model_options import DetectorName, Running, Videos
 from xdeval.cli.options import Intervals, Json
-from xdeval.cli.output import json_text, terminal_text
+from xdeval.cli.output import print_json, terminal_text
 from xdeval.cli.progress import progress_bar
 from xdeval.errors import counted
 
@@ -30,15 +28,14 @@ def audit(
     from xdeval.harness import audit_detector
     from xdeval.report.tables.comparison import comparison_table
 
-    settings = running.settings(videos.defaulting_to_run(detector))
-    with redirect_stdout(sys.stderr):  # A detector's own prints would spoil --json.
+    settings = running.keywords | videos.keywords(detector)
+    with progress_bar("Auditing") as progress:
         loaded = running.load(detector)
-        with progress_bar("Auditing") as progress:
-            result = audit_detector(
-                loaded, running.features, progress=progress, **vars(intervals), **settings
-            )
+        result = audit_detector(
+            loaded, running.features, progress=progress, **vars(intervals), **settings
+        )
     if as_json:
-        typer.echo(json_text(result.to_dict()), nl=False)
+        print_json(result.to_dict())
     else:
         typer.echo(f"{_causality(result)}\n")
         if result.reliance:

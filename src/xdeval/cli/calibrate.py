@@ -1,14 +1,11 @@
-import sys
-from contextlib import redirect_stdout
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from xdeval.cli.options import Json, option
-from xdeval.cli.output import json_text
+from xdeval.cli.output import print_json, tell
 from xdeval.cli.progress import progress_bar
-from xdeval.cli.video_options import Networks, Scoring, VideoPaths, tell
+from xdeval.cli.video_options import Networks, Scoring, VideoPaths
 
 
 def calibrate(
@@ -26,14 +23,12 @@ def calibrate(
     """
     from xdeval.video import calibrate_threshold
 
-    with redirect_stdout(sys.stderr):  # A detector's own prints would spoil --json.
+    with progress_bar("Calibrating") as progress:
         detector = networks.load(**vars(scoring))
-        with progress_bar("Calibrating") as progress:
-            result = calibrate_threshold(detector, videos, budget=budget, progress=progress)
+        result = calibrate_threshold(detector, videos, budget=budget, progress=progress)
     tell("note", result.notes)
     if as_json:
-        setting = {"detector": detector.detector.name, "mode": detector.mode}
-        typer.echo(json_text(setting | asdict(result)), nl=False)
+        print_json({"detector": detector.detector.name, "mode": detector.mode} | result.to_dict())
         return
     commands = "detect or stream" if detector.warm_up else "detect"
     typer.echo(

@@ -1,12 +1,11 @@
 from collections import Counter
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from xdeval.cli.model_options import StreamList, Videos
 from xdeval.cli.options import Json
-from xdeval.cli.output import json_text
+from xdeval.cli.output import print_json
 from xdeval.cli.progress import progress_bar
 from xdeval.errors import counted
 
@@ -32,15 +31,13 @@ def check(
     with progress_bar("Reading") as progress:
         result = check_features(
             folders,
-            benchmark=videos.labels,
             streams=parse_streams(streams) if streams else None,
-            stride=videos.frames_per_row,
             progress=progress,
+            **videos.keywords(),
         )
     problems = result.problems
     if as_json:
-        listed = [vars(each) | {"path": each.path and str(each.path)} for each in problems]
-        typer.echo(json_text(asdict(result) | {"problems": listed}), nl=False)
+        print_json(result.to_dict())
     else:
         kinds = Counter(problem.kind for problem in problems)
         tally = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())

@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from xdeval.cli import systems
-from xdeval.cli.options import Describing, Reading, ScoresPath
-from xdeval.cli.output import announce
+from xdeval.cli.options import Describing, Json, Reading, ScoresPath
+from xdeval.cli.output import announce_file
 from xdeval.errors import InputError, counted
 
 
@@ -14,6 +14,7 @@ def convert(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The .npz file to write.")],
     reading: Reading,
     describing: Describing,
+    as_json: Json = False,
 ) -> None:
     """Save scores in xdeval's own format: an .npz keyed by video id.
 
@@ -31,7 +32,8 @@ def convert(
     save_scores(aligned.score_set, out)
     videos, whole = len(aligned.benchmark.ids), aligned.benchmark.subset_of
     subset = f" (a SUBSET of {whole:,})" if whole else ""
-    announce(
-        out,
-        "\n".join([f": {counted(videos, 'video')}{subset}; {aligned.describe()}", *aligned.notes]),
+    alignment, notes = aligned.describe(), aligned.notes
+    detail = "\n".join([f": {counted(videos, 'video')}{subset}; {alignment}", *notes])
+    announce_file(
+        out, as_json, detail, videos=videos, subset_of=whole, alignment=alignment, notes=notes
     )

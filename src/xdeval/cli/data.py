@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from xdeval.cli.options import option
+from xdeval.cli.options import Json, option
+from xdeval.cli.output import print_json
 
 
 def fetch(
@@ -14,6 +15,7 @@ def fetch(
     video: Annotated[
         bool, option("Also the I3D, VGGish and C3D weights that extract uses.", None, "--video")
     ] = False,
+    as_json: Json = False,
 ) -> None:
     """Download the pinned labels into the cache, or into a mirror folder.
 
@@ -32,9 +34,13 @@ def fetch(
         from xdeval.video.weights import OFFICIAL
 
         wanted += [official.weights for official in OFFICIAL.values()]
+    files = []
     for asset in wanted:
         if to:
             assets.copy_to_mirror(asset, to)
-        typer.echo(to / asset.location if to else assets.fetch(asset))
+        files.append(str(to / asset.location if to else assets.fetch(asset)))
+        typer.echo(files[-1], err=as_json)
+    if as_json:
+        print_json({"files": files})
     if to:
         typer.echo(f"Where there is no network, set XDEVAL_MIRROR to a copy of {to}", err=True)

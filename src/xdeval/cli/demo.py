@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from xdeval.cli.options import Json, option
-from xdeval.cli.output import Output, announce, json_text, terminal_text
+from xdeval.cli.output import Output, announce, print_json, terminal_text
 from xdeval.cli.progress import staged_progress
 from xdeval.files import write_text
 
@@ -52,7 +52,7 @@ def _evaluate(out: Path, as_json: bool) -> None:
     resampling = Resampling(systems[0].benchmark)
     comparison = compare_systems(systems, resampling)
     if as_json:
-        typer.echo(json_text(comparison.to_dict()), nl=False)
+        print_json(comparison.to_dict())
     else:
         again = ["compare", *files.systems.values(), "--annotations", files.annotations]
         typer.echo("These videos, labels and scores are synthetic: they only show the tool.\n")
@@ -60,5 +60,5 @@ def _evaluate(out: Path, as_json: bool) -> None:
         typer.echo(terminal_text(comparison_table(comparison, differences=False)))
         typer.echo("The files are examples of the formats. To repeat this, run:")
         typer.echo(f"  xdeval {shlex.join(map(str, again))}")
-    write_text(out / "report.html", report_page(systems, resampling))
+    write_text(out / "report.html", report_page(systems, comparison, resampling))
     announce(out / "report.html", "; open it in a browser")

@@ -1,14 +1,12 @@
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from xdeval.cli.options import Json, option
-from xdeval.cli.output import announce, json_text, protect_inputs, terminal_text
+from xdeval.cli.output import announce, print_json, protect_inputs, tell, terminal_text
 from xdeval.cli.progress import progress_bar
-from xdeval.cli.video_options import Alarms, Networks, Scoring, VideoPaths, tell
+from xdeval.cli.video_options import Alarms, Networks, Scoring, VideoPaths
 
 
 def detect(
@@ -37,14 +35,13 @@ def detect(
     for path in out or ():
         check_output(path, paths)
         protect_inputs(path, [*paths, scoring.detector])
-    with redirect_stdout(sys.stderr):  # A detector's own prints would spoil --json.
+    with progress_bar("Detecting") as progress:
         detector = networks.load(**vars(scoring))
-        with progress_bar("Detecting") as progress:
-            found = detect_all(detector, paths, rule, progress=progress)
+        found = detect_all(detector, paths, rule, progress=progress)
     tell("note", (f"{each.video}: {note}" for each in found.videos for note in each.notes))
     tell("error", found.errors)
     if as_json:
-        typer.echo(json_text(found.to_dict()), nl=False)
+        print_json(found.to_dict())
     elif found.videos:
         typer.echo(terminal_text(found.table(quiet_videos=True)), nl=False)
     for path in out or () if found.videos else ():

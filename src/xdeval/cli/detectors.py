@@ -1,7 +1,7 @@
 import typer
 
 from xdeval.cli.options import Json
-from xdeval.cli.output import json_text, terminal_text
+from xdeval.cli.output import print_json, terminal_text
 
 
 def detectors(as_json: Json = False) -> None:
@@ -25,7 +25,7 @@ def detectors(as_json: Json = False) -> None:
             }
             for name, release in RELEASES.items()
         ]
-        typer.echo(json_text({"detectors": records}), nl=False)
+        print_json({"detectors": records})
         return
     streams = " and ".join(f"{name} ({width} wide)" for name, width in RELEASED_STREAMS.items())
     table = Table(

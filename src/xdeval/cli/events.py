@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from xdeval.cli.options import Json, Reading, ScoresPath, option
-from xdeval.cli.output import json_text
+from xdeval.cli.output import print_json
 
 
 def events(
@@ -25,4 +25,7 @@ def events(
     from xdeval.report.terminal import events_summary
 
     result = evaluate_events(scores, threshold=threshold, budget=budget, **reading.keywords)
-    typer.echo(json_text(result.to_dict()) if as_json else events_summary(result), nl=False)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        typer.echo(events_summary(result), nl=False)

@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -7,9 +6,9 @@ import typer
 
 from xdeval.cli.model_options import Cluster
 from xdeval.cli.options import Json, option
-from xdeval.cli.output import json_text, terminal_text
+from xdeval.cli.output import print_json, tell, terminal_text
 from xdeval.cli.progress import progress_bar
-from xdeval.cli.video_options import Networks, VideoPaths, tell
+from xdeval.cli.video_options import Networks, VideoPaths
 from xdeval.errors import counted
 
 
@@ -55,8 +54,7 @@ def extract(
     tell("note", (f"{each.video}: {note}" for each in result.videos for note in each.notes))
     tell("error", (each.error for each in result.videos if each.error))
     if as_json:
-        each_video = [asdict(each) | {"video": str(each.video)} for each in result.videos]
-        typer.echo(json_text(asdict(result) | {"out": str(out), "videos": each_video}), nl=False)
+        print_json(result.to_dict())
     else:
         counts = Counter(each.status for each in result.videos)
         snippets = counted(sum(each.snippets for each in result.videos), "snippet")

@@ -1,8 +1,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from xdeval.cli.options import AnnotationsFile, BenchmarkName, ProtocolName, option
-from xdeval.cli.output import announce, protect_inputs
+from xdeval.cli.options import AnnotationsFile, BenchmarkName, Fps, Json, ProtocolName, option
+from xdeval.cli.output import announce_file, protect_inputs
 from xdeval.files import atomic_write
 
 
@@ -11,6 +11,8 @@ def labels(
     benchmark: BenchmarkName = "xd-violence",
     protocol: ProtocolName = "official",
     annotations: AnnotationsFile = None,
+    fps: Fps = None,
+    as_json: Json = False,
 ) -> None:
     """Write the label of every frame, as the field's gt.npy.
 
@@ -21,7 +23,10 @@ def labels(
     from xdeval.benchmark import load_benchmark
 
     protect_inputs(out, [annotations])
-    vector = load_benchmark(benchmark, protocol=protocol, annotations=annotations).frame_labels()
+    loaded = load_benchmark(benchmark, protocol=protocol, annotations=annotations, fps=fps)
+    vector = loaded.frame_labels()
     with atomic_write(out) as file:
         np.save(file, vector)
-    announce(out, f": {len(vector):,} frames, {np.count_nonzero(vector):,} violent")
+    frames, violent = len(vector), int(np.count_nonzero(vector))
+    detail = f": {frames:,} frames, {violent:,} violent"
+    announce_file(out, as_json, detail, frames=frames, positive_frames=violent)

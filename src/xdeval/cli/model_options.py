@@ -1,18 +1,15 @@
 """Options shared by the commands that read features."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from xdeval.cli.options import AnnotationsFile, BenchmarkName, ProtocolName, option
+from xdeval.cli.options import AnnotationsFile, BenchmarkName, Fps, Partial, ProtocolName, option
 from xdeval.errors import InputError
 
 if TYPE_CHECKING:
-    from xdeval.benchmark import Benchmark
     from xdeval.detectors import Detector
-    from xdeval.harness.plan import Settings
 
 DetectorName = Annotated[
     str,
@@ -32,6 +29,23 @@ Cluster = Annotated[str | None, option("A Dask scheduler to run on.", "ADDRESS",
 StreamList = Annotated[
     str | None, option("Streams in order, such as rgb,audio or clip:512.", "LIST", "--streams")
 ]
+Stride = Annotated[int | None, option("Frames to a row, if not 16.", "N", "--stride")]
+Segments = Annotated[bool, option("The rows are 32 segments a video.", None, "--segments")]
+ModeName = Annotated[
+    Literal["offline", "online"] | None,
+    option("online uses no future snippet, as `xdeval stream`.", "offline|online", "--mode"),
+]
+PrecisionName = Annotated[
+    Literal["float32", "bfloat16"] | None,
+    option("bfloat16 is faster on hardware that has it, and less exact.", "NAME", "--precision"),
+]
+
+
+def time_grid(stride: int | None, segments: bool) -> dict[str, int | None]:
+    """The `stride` keyword, if either option was given."""
+    if segments and stride is not None:
+        raise InputError("--stride and --segments both give the time grid; keep one")
+    return {"stride": stride} if segments or stride is not None else {}
 
 
 @dataclass(frozen=True)
@@ -41,61 +55,46 @@ class Videos:
     benchmark: BenchmarkName = "xd-violence"
     protocol: ProtocolName = "official"
     annotations: AnnotationsFile = None
+    fps: Fps = None
     split: Annotated[
         Literal["test", "all"], option("all: every video found, with no labels.", "test|all")
     ] = "test"
-    stride: Annotated[int | None, option("Frames to a row, if not 16.", "N")] = None
-    segments: Annotated[bool, option("The rows are 32 segments a video.", None, "--segments")] = (
-        False
-    )
+    stride: Stride = None
+    segments: Segments = False
 
     def __post_init__(self) -> None:
-        if self.segments and self.stride is not None:
-            raise InputError("--stride and --segments both give the time grid; keep one")
         if self.split == "all" and self.annotations:
             raise InputError("--split all uses no labels; leave out that or --annotations")
+        if self.fps is not None and not self.annotations:
+            raise InputError("--fps is the rate of your own labels; give --annotations too")
 
-    def defaulting_to_run(self, detector: str) -> "Videos":
-        """A run folder knows its own labels and time grid."""
+    def keywords(self, detector: str | None = None) -> dict[str, Any]:
+        """The labels and the time grid. Those of a run folder are its own by default."""
+        from xdeval.benchmark import load_benchmark
+        from xdeval.evaluation.systems import labels_of_run
         from xdeval.scores.run_folders import trained_with
 
-        videos, data = self, trained_with(detector)
-        if data and self.stride is None and not self.segments:
-            videos = replace(videos, stride=data["stride"], segments=data["stride"] is None)
-        if data and (self.benchmark, self.annotations, self.split) == (
-            Videos.benchmark,
-            None,
-            "test",
-        ):
-            videos = replace(videos, benchmark=data["benchmark"], annotations=data["annotations"])
-        return videos
-
-    @property
-    def frames_per_row(self) -> int | None:
-        from xdeval.benchmark.catalog import SNIPPET_FRAMES
-
-        return None if self.segments else SNIPPET_FRAMES if self.stride is None else self.stride
-
-    @cached_property
-    def labels(self) -> "Benchmark | None":
-        from xdeval.benchmark import load_benchmark
-
+        data = trained_with(detector)
+        grid = time_grid(self.stride, self.segments) or ({"stride": data["stride"]} if data else {})
         if self.split == "all":
-            return None
-        return load_benchmark(self.benchmark, protocol=self.protocol, annotations=self.annotations)
+            labels = None
+        elif data and self.benchmark == Videos.benchmark and not self.annotations:
+            labels = labels_of_run(detector).under(self.protocol)
+        else:
+            labels = load_benchmark(
+                self.benchmark, protocol=self.protocol, annotations=self.annotations, fps=self.fps
+            )
+        return {"benchmark": labels, **grid}
 
 
 @dataclass(frozen=True)
 class Running:
     features: FeatureFolders
-    mode: Annotated[
-        Literal["offline", "online"] | None,
-        option("online uses no future snippet.", "offline|online"),
-    ] = None
+    mode: ModeName = None
     window: Window = None
     device: Device = None
     streams: StreamList = None
-    partial: Annotated[bool, option("Score the videos that are there.", None, "--partial")] = False
+    partial: Partial = False
 
     def load(self, detector: str) -> "Detector":
         from xdeval.detectors import load_detector
@@ -105,12 +104,6 @@ class Running:
             detector, streams=parse_streams(self.streams) if self.streams else None
         )
 
-    def settings(self, videos: Videos) -> "Settings":
-        return {
-            "benchmark": videos.labels,
-            "stride": videos.frames_per_row,
-            "mode": self.mode,
-            "window": self.window,
-            "device": self.device,
-            "partial": self.partial,
-        }
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("mode", "window", "device", "partial")}

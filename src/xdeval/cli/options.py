@@ -25,6 +25,8 @@ ProtocolName = Annotated[str, option("official, vadclip or lavad.", "NAME", "--p
 AnnotationsFile = Annotated[
     Path | None, option("Your own labels, used with no download.", "FILE", "--annotations")
 ]
+Fps = Annotated[float | None, option("Your own videos' frame rate.", "RATE", "--fps")]
+Partial = Annotated[bool, option("Use the videos that are there.", None, "--partial")]
 Published = Annotated[bool, option("Add others' reported figures.", None, "--published")]
 ScoresPath = Annotated[Path, typer.Argument(metavar="SCORES", help="A score file or folder.")]
 SystemArguments = Annotated[
@@ -43,7 +45,7 @@ class Reading:
     annotations: AnnotationsFile = None
     smooth: Annotated[float, option("Smooth each video's scores with a Gaussian.", "SIGMA")] = 0
     stride: Annotated[int | None, option("Frames to a score, if not 16 or 1.", "N")] = None
-    fps: Annotated[float | None, option("Frame rate, for times in seconds.", "RATE")] = None
+    fps: Fps = None
     column: Annotated[str | None, option("The column that holds the scores.", "NAME")] = None
     list_file: Annotated[
         Path | None, option("The list that gives a flat vector's order.", "FILE", "--list")
@@ -54,7 +56,7 @@ class Reading:
     no_order_check: Annotated[
         bool, option("Trust a flat vector's order.", None, "--no-order-check")
     ] = False
-    partial: Annotated[bool, option("Score the videos that are there.", None, "--partial")] = False
+    partial: Partial = False
 
     @property
     def keywords(self) -> "Keywords":

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from xdeval.cli.options import Json, option
 from xdeval.errors import InputError
-from xdeval.files import write_text
+from xdeval.files import require_writable, write_text
 
 if TYPE_CHECKING:
     from xdeval.report.table import Table
@@ -24,7 +24,10 @@ _FORMAT_OF_SUFFIX = {".md": "markdown", ".csv": "csv", ".tex": "latex", ".json":
 @dataclass(frozen=True)
 class Output:
     as_json: Json = False
-    format: Annotated[str | None, option("terminal, markdown, csv or latex.", "NAME")] = None
+    format: Annotated[
+        Literal["terminal", "markdown", "csv", "latex"] | None,
+        option("terminal, markdown, csv or latex.", "NAME"),
+    ] = None
     out: Annotated[
         Path | None, option("Write to a .md, .csv, .tex or .json file instead.", "FILE")
     ] = None
@@ -32,6 +35,8 @@ class Output:
     def __post_init__(self) -> None:
         if self.as_json and self.format:
             raise InputError("--json and --format both set the form of the output; keep one")
+        if self.out:
+            require_writable(self.out)
 
     @property
     def form(self) -> str:
@@ -40,12 +45,12 @@ class Output:
 
     def show(self, record: dict[str, Any], table: "Table", *, preface: str = "") -> None:
         """`preface` goes before the table, on the terminal only."""
-        from xdeval.report.forms import render
+        from xdeval.report.forms import FORMATS
 
         if self.form == "json":
             self.write(json_text(record))
         elif self.form != "terminal":
-            self.write(render(table, self.form))
+            self.write(FORMATS[self.form](table))
         else:
             self.write(preface + terminal_text(table, on_screen=self.out is None))
 
@@ -69,8 +74,26 @@ def json_text(record: dict[str, Any]) -> str:
     return json.dumps(record, indent=2, allow_nan=False) + "\n"
 
 
+def print_json(record: dict[str, Any]) -> None:
+    typer.echo(json_text(record), nl=False)
+
+
+def tell(label: str, messages: Iterable[str]) -> None:
+    from xdeval.report.table import printable
+
+    for message in messages:
+        typer.echo(f"{label}: {printable(message)}", err=True)
+
+
 def announce(path: Path, detail: str = "") -> None:
     typer.echo(f"Wrote {path}{detail}", err=True)
+
+
+def announce_file(path: Path, as_json: bool, detail: str = "", **record: Any) -> None:
+    """For the commands whose result is a file."""
+    announce(path, detail)
+    if as_json:
+        print_json({"out": str(path), **record})
 
 
 def protect_inputs(out: Path | None, inputs: Iterable[str | Path | None]) -> None:

@@ -2,8 +2,8 @@ from pathlib import Path
 from typing import Annotated
 
 from xdeval.cli import systems
-from xdeval.cli.options import Describing, Intervals, Reading, SystemArguments, option
-from xdeval.cli.output import announce
+from xdeval.cli.options import Describing, Intervals, Json, Reading, SystemArguments, option
+from xdeval.cli.output import announce_file
 
 FigurePath = Annotated[Path, option("A .pdf, .svg or .png file.", "FILE")]
 
@@ -13,6 +13,7 @@ def curves(
     reading: Reading,
     describing: Describing,
     out: FigurePath = Path("curves.pdf"),
+    as_json: Json = False,
 ) -> None:
     """Precision-recall curves.
 
@@ -21,7 +22,7 @@ def curves(
     from xdeval.report import plots
 
     plots.save_figure(plots.precision_recall(systems.load(arguments, reading, describing)), out)
-    announce(out)
+    announce_file(out, as_json)
 
 
 def classes(
@@ -30,6 +31,7 @@ def classes(
     describing: Describing,
     intervals: Intervals,
     out: FigurePath = Path("classes.pdf"),
+    as_json: Json = False,
 ) -> None:
     """AP for each class, as bars with intervals.
 
@@ -41,7 +43,7 @@ def classes(
     loaded = systems.load(arguments, reading, describing)
     resampling = intervals.over(loaded[0].benchmark)
     plots.save_figure(plots.class_bars([break_down(system, resampling) for system in loaded]), out)
-    announce(out)
+    announce_file(out, as_json)
 
 
 def timeline(
@@ -50,6 +52,7 @@ def timeline(
     reading: Reading,
     describing: Describing,
     out: FigurePath = Path("timeline.pdf"),
+    as_json: Json = False,
 ) -> None:
     """One video's scores over its labels.
 
@@ -60,4 +63,4 @@ def timeline(
 
     loaded = systems.load(arguments, reading, describing)
     plots.save_figure(plots.timeline(loaded, find_video(video, loaded[0].benchmark.ids)), out)
-    announce(out)
+    announce_file(out, as_json)

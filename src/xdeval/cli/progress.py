@@ -2,16 +2,22 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import partial
 
 
 @contextmanager
 def staged_progress() -> Iterator[Callable[[str, int, int], None] | None]:
-    """One bar, which starts again whenever its label changes."""
-    if not sys.stderr.isatty():
-        yield None
-        return
+    """One bar, which starts again whenever its label changes.
+
+    A detector's own prints go to standard error meanwhile, since they would spoil --json.
+    """
+    with redirect_stdout(sys.stderr), _bar() if sys.stderr.isatty() else nullcontext() as report:
+        yield report
+
+
+@contextmanager
+def _bar() -> Iterator[Callable[[str, int, int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 

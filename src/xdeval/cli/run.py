@@ -1,13 +1,11 @@
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from xdeval.cli.model_options import DetectorName, Running, Videos
+from xdeval.cli.model_options import DetectorName, PrecisionName, Running, Videos
 from xdeval.cli.options import Intervals, Json, option
-from xdeval.cli.output import announce, json_text, protect_inputs
+from xdeval.cli.output import announce, print_json, protect_inputs
 from xdeval.cli.progress import progress_bar
 from xdeval.errors import InputError, counted
 from xdeval.files import require_writable
@@ -19,10 +17,7 @@ def run(
     videos: Videos,
     intervals: Intervals,
     out: Annotated[Path | None, option("Save the scores in an .npz file.", "FILE")] = None,
-    precision: Annotated[
-        Literal["float32", "bfloat16"],
-        option("bfloat16 is faster where the hardware has it, and less exact.", "float32|bfloat16"),
-    ] = "float32",
+    precision: PrecisionName = None,
     as_json: Json = False,
 ) -> None:
     """Score the test videos with a detector, and evaluate the scores.
@@ -37,18 +32,15 @@ def run(
     from xdeval.scores import save_scores
     from xdeval.scores.options import Options
 
-    videos = videos.defaulting_to_run(detector)
     # Whatever can be refused is refused before the long part.
     _check_output(out, detector, videos)
-    labels, settings = videos.labels, running.settings(videos)
-    if labels:
+    settings = running.keywords | videos.keywords(detector)
+    settings["precision"] = precision or "float32"
+    if labels := settings["benchmark"]:
         intervals.over(labels)
-    with redirect_stdout(sys.stderr):  # A detector's own prints would spoil --json.
+    with progress_bar("Scoring") as progress:
         loaded = running.load(detector)
-        with progress_bar("Scoring") as progress:
-            scores = run_detector(
-                loaded, running.features, precision=precision, progress=progress, **settings
-            )
+        scores = run_detector(loaded, running.features, progress=progress, **settings)
     if out:
         save_scores(scores, out)
         announce(out, f": {counted(len(scores.values), 'video')}")
@@ -57,14 +49,17 @@ def run(
         window = f" over {counted(running.window, 'snippet')}" if running.window else ""
         system = System.load(scores, options, loaded.name + window)
         result = evaluate_system(system, intervals.over(system.benchmark))
-        typer.echo(json_text(result.to_dict()) if as_json else evaluation_summary(result), nl=False)
+        if as_json:
+            print_json(result.to_dict())
+        else:
+            typer.echo(evaluation_summary(result), nl=False)
         return
     if not out:
         raise InputError("none of these videos is violent, so AP is undefined; add --out FILE")
     if labels:
         typer.echo("None of these videos is violent, so there is no AP.", err=True)
     if as_json:
-        typer.echo(json_text({"out": str(out), "videos": len(scores.values)}), nl=False)
+        print_json({"out": str(out), "videos": len(scores.values)})
 
 
 def _check_output(out: Path | None, detector: str, videos: Videos) -> None:

@@ -1,5 +1,3 @@
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +5,7 @@ import typer
 
 from xdeval.cli.model_options import FeatureFolders
 from xdeval.cli.options import Json, option
-from xdeval.cli.output import announce, json_text, terminal_text
+from xdeval.cli.output import announce, print_json, terminal_text
 from xdeval.cli.progress import staged_progress
 from xdeval.cli.training_options import TrainingOptions
 
@@ -32,10 +30,10 @@ def train(
     from xdeval.report.tables.comparison import comparison_table
     from xdeval.training import api
 
-    with redirect_stdout(sys.stderr), staged_progress() as report:
+    with staged_progress() as report:
         result = api.train(detector, features, out, report=report, **options.keywords())
     if as_json:
-        typer.echo(json_text(result.to_dict()), nl=False)
+        print_json(result.to_dict())
         return
     for run in result.runs:
         chosen = ", chosen on the test set" * run["selected_on_test"]

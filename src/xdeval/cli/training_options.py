@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from xdeval.cli.model_options import Cluster, Device
-from xdeval.cli.options import option
-from xdeval.errors import InputError
+from xdeval.cli.model_options import Cluster, Device, Segments, Stride, time_grid
+from xdeval.cli.options import Fps, Partial, option
+from xdeval.errors import InputError, choose
 
 Text = str | None
 
@@ -37,10 +37,10 @@ class TrainingOptions:
     benchmark: Annotated[Text, option("xd-violence (the default) or ucf-crime.", "NAME")] = None
     protocol: Annotated[Text, option("official (the default), vadclip or lavad.", "NAME")] = None
     annotations: Annotated[Path | None, option("Your own test videos' labels.", "FILE")] = None
-    fps: Annotated[float | None, option("Frame rate, for times in seconds.", "RATE")] = None
-    stride: Annotated[int | None, option("Frames to a row, if not 16.", "N")] = None
-    segments: Annotated[bool, option("Rows are 32 segments a video.", None, "--segments")] = False
-    partial: Annotated[bool, option("Use the videos that are there.", None, "--partial")] = False
+    fps: Fps = None
+    stride: Stride = None
+    segments: Segments = False
+    partial: Partial = False
     store: Annotated[Path | None, option("Where to pack features, if not the cache.", "DIR")] = None
     device: Device = None
     workers: Annotated[int, option("Runs at once, in local processes.", "N")] = 1
@@ -48,14 +48,14 @@ class TrainingOptions:
     overwrite: Annotated[bool, option("Replace runs that are there.", None, "--overwrite")] = False
 
     def keywords(self) -> dict[str, Any]:
+        from xdeval.training.recipes import Recipe
+
         given = {k: v for k, v in vars(self).items() if v is not None and v is not False}
-        if given.pop("segments", False):
-            if self.stride is not None:
-                raise InputError("--stride and --segments both give the time grid; keep one")
-            given["stride"] = None
+        given |= time_grid(self.stride, given.pop("segments", False))
         for change in given.pop("changes", ()):
-            name, equals, value = change.partition("=")
-            if not equals or name in vars(self).keys() - {"epochs", "learning_rate", "branches"}:
+            name, equals, value = (part.strip() for part in change.partition("="))
+            if not equals:
                 raise InputError(f"--set {change}: give a recipe's setting, as in dropout=0.5")
-            given[name.strip()] = value.strip()
+            setting = choose("setting", name.replace("-", "_"), Recipe.__dataclass_fields__)
+            given[setting.name] = value
         return given

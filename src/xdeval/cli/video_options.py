@@ -2,15 +2,15 @@
 
 import os
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from xdeval.cli.model_options import Device, Window
+from xdeval.cli.model_options import Device, ModeName, PrecisionName, Window
 from xdeval.cli.options import option
+from xdeval.cli.output import tell
 from xdeval.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,10 +28,7 @@ DetectorOption = Annotated[
 @dataclass(frozen=True)
 class Networks:
     crops: Annotated[int | None, option("The centre alone, or the corners too.", "1|5")] = None
-    precision: Annotated[
-        Literal["float32", "bfloat16"] | None,
-        option("bfloat16 is faster where the hardware has it, and less exact.", "float32|bfloat16"),
-    ] = None
+    precision: PrecisionName = None
     device: Device = None
     weights: Annotated[
         list[str] | None, option("A stream's weights on disk. May be repeated.", "STREAM=PATH")
@@ -71,10 +68,7 @@ class Networks:
 @dataclass(frozen=True)
 class Scoring:
     detector: DetectorOption = "hlnet"
-    mode: Annotated[
-        Literal["offline", "online"] | None,
-        option("online gives the scores of `xdeval stream`.", "offline|online"),
-    ] = None
+    mode: ModeName = None
     window: Window = None
 
 
@@ -92,10 +86,3 @@ class Alarms:
         from xdeval.video import AlarmRule
 
         return AlarmRule(**vars(self))
-
-
-def tell(label: str, messages: Iterable[str]) -> None:
-    from xdeval.report.table import printable
-
-    for message in messages:
-        typer.echo(f"{label}: {printable(message)}", err=True)

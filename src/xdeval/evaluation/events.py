@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from xdeval.errors import InputError
+from xdeval.errors import InputError, listing
 from xdeval.evaluation.results import Setting
 from xdeval.evaluation.systems import System
 from xdeval.metrics.events import delays, reduce_runs, runs, threshold_for_budget
@@ -46,15 +46,21 @@ def system_events(system: System, threshold: float | None, budget: float | None)
         raise InputError(f"{system.name} has several runs, and a threshold is for one; give one")
     timeline, benchmark = system.runs[0].timeline, system.benchmark
     normal_frames = timeline.frames - timeline.positives
-    if not (hours := float(normal_frames.sum() / benchmark.fps / 3600)):
+    if not normal_frames.any():
         raise InputError(f"{system.name} has no normal frames to raise false alarms in; add some")
+    if unknown := [video.id for video in benchmark.videos if video.fps is None]:
+        raise InputError(
+            f"{system.name}: delays and hours need the frame rate of {listing(unknown, 2)}; "
+            "give --fps"
+        )
+    rates = np.array([video.fps for video in benchmark.videos])
+    normal_seconds = normal_frames / rates[timeline.video_of]
+    hours = float(normal_seconds.sum() / 3600)
     threshold = _choose_threshold(timeline, threshold, budget, hours)
-    if benchmark.fps_assumed:
-        raise InputError(f"{system.name}: delays and hours need the videos' frame rate; give --fps")
     flagged = timeline.scores.astype(float) >= threshold
     first, stop = runs(flagged, timeline.starts_video)
     alarms = np.column_stack([timeline.edges[first], timeline.edges[stop]])
-    waits = delays(alarms, benchmark.pooled_intervals)
+    waits = delays(alarms, benchmark.pooled_intervals) / rates[benchmark.intervals[:, 0]]
     caught = waits[~np.isnan(waits)]
     false_alarms = int((reduce_runs(np.add, timeline.positives, first, stop) == 0).sum())
     return EventResult(
@@ -64,7 +70,7 @@ def system_events(system: System, threshold: float | None, budget: float | None)
         events=len(waits),
         detected=len(caught),
         event_recall=100 * len(caught) / len(waits),
-        median_delay_seconds=float(np.median(caught) / benchmark.fps) if len(caught) else None,
+        median_delay_seconds=float(np.median(caught)) if len(caught) else None,
         false_alarms=false_alarms,
         normal_hours=hours,
         false_alarms_per_hour=false_alarms / hours,

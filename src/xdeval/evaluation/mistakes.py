@@ -12,8 +12,8 @@ from xdeval.scores.timeline import Timeline
 @dataclass(frozen=True)
 class Mistake:
     video: int
-    start_seconds: float
-    end_seconds: float
+    start_frame: int
+    end_frame: int
     cost: float
 
 
@@ -50,7 +50,7 @@ def find_mistakes(timeline: Timeline, *, most: int = 5) -> Mistakes:
         for run in np.argsort(-costs, kind="stable")[:most]:
             video = int(timeline.video_of[first[run]])
             frames = timeline.edges[[first[run], stop[run]]] - benchmark.first_frames[video]
-            start, end = (frames / benchmark.fps).tolist()
+            start, end = frames.tolist()
             found.append(Mistake(video, start, end, float(costs[run])))
         return tuple(found)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from xdeval.assets import Asset, fetch
 from xdeval.benchmark.loading import load_benchmark
 from xdeval.evaluation.evaluate import evaluate
-from xdeval.evaluation.results import Evaluation, Result
+from xdeval.evaluation.results import Evaluation
+from xdeval.records import Result
 
 _HL_NET = (
     "boostcampaitech3/final-project-level3-cv-09",

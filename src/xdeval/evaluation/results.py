@@ -1,18 +1,12 @@
 """The frozen results. Figures are in percent and unrounded."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from xdeval.metrics.bootstrap import Interval
 from xdeval.metrics.curves import Metric
+from xdeval.records import Result
 
 TIE_GAP_WORTH_SAYING = 0.1
-
-
-class Result:
-    def to_dict(self) -> dict[str, Any]:
-        """The object that --json prints."""
-        return asdict(self)  # type: ignore[call-overload, no-any-return]
 
 
 @dataclass(frozen=True, kw_only=True)

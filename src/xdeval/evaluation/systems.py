@@ -9,12 +9,13 @@ from typing import Any
 
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.ids import join_key, video_name
+from xdeval.benchmark.loading import load_benchmark
 from xdeval.errors import InputError, counted, first_repeat, naming
 from xdeval.evaluation.results import Setting
 from xdeval.scores.aligned import Aligned
 from xdeval.scores.alignment import align
 from xdeval.scores.options import Options
-from xdeval.scores.run_folders import score_files, trained_with
+from xdeval.scores.run_folders import score_files, scores_name, trained_with
 from xdeval.version import __version__
 
 Sources = Mapping[str, Any] | Sequence[Any]
@@ -125,6 +126,14 @@ def on_common_videos(systems: list[System], *, partial: bool) -> list[System]:
     return systems
 
 
+def labels_of_run(run: Any) -> Benchmark:
+    """What a run folder was tested on. Its own labels may leave the lengths to its scores."""
+    data = trained_with(run)
+    if data["annotations"] and not data["partial"] and any(Path(run).rglob(scores_name("*"))):
+        return System.load(run, Options()).benchmark
+    return load_benchmark(data["benchmark"], annotations=data["annotations"], fps=data["fps"])
+
+
 def default_name(source: Any) -> str:
     return (
         video_name(os.path.abspath(source)) if isinstance(source, str | os.PathLike) else "scores"
@@ -153,6 +162,7 @@ def _with_labels_of_run(options: Options, source: Any) -> Options:
         options,
         benchmark=data["benchmark"],
         annotations=data["annotations"],
+        fps=options.fps or data["fps"],
         partial=options.partial or data["partial"],
     )
 

@@ -14,6 +14,7 @@ from xdeval.features.problems import FeatureError, Problem
 from xdeval.features.stored import StoredStream
 from xdeval.features.streams import OFFICIAL_WIDTHS
 from xdeval.features.survey import survey
+from xdeval.records import Result
 
 Progress = Callable[[int, int], None]
 """Called with the work done so far and the total."""
@@ -32,7 +33,7 @@ class StreamSummary:
 
 
 @dataclass(frozen=True)
-class FeatureCheck:
+class FeatureCheck(Result):
     streams: list[StreamSummary]
     problems: list[Problem]
 

@@ -8,8 +8,7 @@ import numpy as np
 from xdeval.arrays import Flags, Integers
 from xdeval.benchmark import Benchmark
 from xdeval.benchmark.catalog import SNIPPET_FRAMES
-from xdeval.benchmark.grids import SEGMENTS, Grid, describe_unit, grids_for
-from xdeval.errors import InputError
+from xdeval.benchmark.grids import SEGMENTS, Grid, describe_unit, grids_for, require_stride
 from xdeval.features.problems import Problem
 from xdeval.features.stored import StoredStream, StoredVideo
 
@@ -18,8 +17,7 @@ def length_problems(
     videos: Sequence[StoredVideo], benchmark: Benchmark, stride: int | None
 ) -> list[Problem]:
     """A stride of None means 32 segments a video. Videos outside the benchmark are passed over."""
-    if stride is not None and stride < 1:
-        raise InputError(f"a stride is at least 1 frame, not {stride}")
+    require_stride(stride)
     by_stream: dict[str, dict[str, StoredStream]] = defaultdict(dict)
     known = set(benchmark.ids)
     for video in videos:

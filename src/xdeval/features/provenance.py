@@ -6,7 +6,9 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError, naming
+from xdeval.features.index import FeatureIndex
 from xdeval.features.stored import StoredVideo
 from xdeval.files import open_text, write_text
 
@@ -81,6 +83,12 @@ def read_record(path: Path) -> Record | None:
         raise InputError(
             f"is in record format {version}, and this xdeval reads {RECORD_VERSION}; upgrade it"
         )
+
+
+def is_resampled(index: FeatureIndex, streams: Iterable[str], stride: int | None) -> bool:
+    """Whether rows are snippets at 24 frames a second, whatever the videos' own rate was."""
+    first_files = (next(iter(index.files(stream).values()))[0] for stream in streams)
+    return stride == SNIPPET_FRAMES and any(record_path(file.path).exists() for file in first_files)
 
 
 def stream_recipes(videos: Sequence[StoredVideo]) -> dict[str, dict[str, Any]]:

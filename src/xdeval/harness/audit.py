@@ -7,13 +7,14 @@ from xdeval.detectors import Detector, Mode
 from xdeval.errors import InputError
 from xdeval.evaluation.compare import compare_systems
 from xdeval.evaluation.resampling import RESAMPLES, Resampling
-from xdeval.evaluation.results import Comparison, Result
+from xdeval.evaluation.results import Comparison
 from xdeval.evaluation.systems import load_systems
 from xdeval.features import FeatureIndex, Progress, Sources
 from xdeval.files import PathLike
 from xdeval.harness.causality import Causality, probe_causality
 from xdeval.harness.plan import Settings, plan_run
 from xdeval.harness.reliance import score_variants
+from xdeval.records import Result
 from xdeval.scores.options import Options
 
 

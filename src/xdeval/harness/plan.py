@@ -8,12 +8,13 @@ import numpy as np
 
 from xdeval.arrays import Array
 from xdeval.benchmark import Benchmark, load_benchmark
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
+from xdeval.benchmark.catalog import SNIPPET_FRAMES, XD_FPS
+from xdeval.benchmark.grids import require_stride
 from xdeval.detectors import Detector, Mode, Precision, Scorer, load_detector
 from xdeval.errors import InputError
 from xdeval.features import FeatureIndex, Sources, StoredVideo, find_features, select_videos
 from xdeval.features.lengths import closest_grid, part_with
-from xdeval.features.provenance import require_same_weights
+from xdeval.features.provenance import is_resampled, require_same_weights
 from xdeval.files import PathLike
 from xdeval.scores import ScoreSet
 
@@ -41,6 +42,8 @@ class Plan:
     benchmark: Benchmark | None
     """Cut down to `videos`."""
     stride: int | None
+    resampled: bool
+    """`xdeval extract` made the features, so their rows count frames at its rate."""
 
     def score_set(self, scores: Mapping[str, Array]) -> ScoreSet:
         """Where a stream was a row long or short, the last score is cut or held."""
@@ -51,7 +54,8 @@ class Plan:
             video.id: scores[video.id].take(np.arange(count), mode="clip")
             for video, count in zip(self.videos, counts, strict=True)
         }
-        return ScoreSet(values, self.stride, self.detector.info(self.mode))
+        info, fps = self.detector.info(self.mode), XD_FPS if self.resampled else None
+        return ScoreSet(values, self.stride, info, fps, self.resampled)
 
 
 def plan_run(
@@ -66,8 +70,7 @@ def plan_run(
     device: str | None = None,
     precision: Precision = "float32",
 ) -> Plan:
-    if stride is not None and stride < 1:
-        raise InputError(f"a stride is at least 1 frame, not {stride}")
+    require_stride(stride)
     index = find_features(features)
     benchmark = load_benchmark(benchmark) if isinstance(benchmark, str) else benchmark
     detector = load_detector(detector)
@@ -85,4 +88,12 @@ def plan_run(
         )
     if benchmark:
         benchmark = part_with(benchmark, {video.id for video in videos})
-    return Plan(detector, mode, scorer, videos, benchmark, stride)
+    return Plan(
+        detector,
+        mode,
+        scorer,
+        videos,
+        benchmark,
+        stride,
+        is_resampled(index, detector.streams, stride),
+    )

@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Callable
 
-from xdeval.errors import choose
 from xdeval.report.latex import to_latex
 from xdeval.report.table import Cell, Table, Value, printable
 
@@ -90,7 +89,3 @@ FORMATS: dict[str, Callable[[Table], str]] = {
     "csv": to_csv,
     "latex": to_latex,
 }
-
-
-def render(table: Table, format: str) -> str:
-    return choose("format", format, FORMATS)(table)

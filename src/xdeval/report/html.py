@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from xdeval.evaluation.breakdown import CLASS, break_down, class_slices
-from xdeval.evaluation.compare import compare_systems
 from xdeval.evaluation.mistakes import Mistakes, find_mistakes
 from xdeval.evaluation.resampling import Resampling
+from xdeval.evaluation.results import Comparison
 from xdeval.evaluation.systems import System
 from xdeval.metrics.curves import METRIC_TITLES
 from xdeval.report import plots
@@ -24,9 +24,12 @@ _MOST_POINTS = 400  # In one video's timeline.
 
 
 def report_page(
-    systems: Sequence[System], resampling: Resampling, *, published: bool = False
+    systems: Sequence[System],
+    comparison: Comparison,
+    resampling: Resampling,
+    *,
+    published: bool = False,
 ) -> str:
-    comparison = compare_systems(systems, resampling)
     first = comparison.systems[0]
     breakdowns = [break_down(system, resampling) for system in systems]
     timelines = [system.runs[0].timeline for system in systems]
@@ -42,7 +45,7 @@ def report_page(
         slices=breakdown_table(breakdowns, first.headline).visible(),
         figures={title: _as_address(figure) for title, figure in figures.items()},
         systems=list(zip(comparison.systems, cycle(plots.COLOURS), mistakes)),
-        ids=systems[0].benchmark.ids,
+        videos=systems[0].benchmark.videos,
         data=_video_list(timelines, mistakes),
     )
 
@@ -54,14 +57,15 @@ def _as_address(figure: Figure) -> str:
 def _video_list(timelines: Sequence[Timeline], mistakes: Sequence[Mistakes]) -> dict[str, Any]:
     benchmark = timelines[0].benchmark
     classes = class_slices(benchmark)
-    events: list[list[list[float]]] = [[] for _ in benchmark.ids]
+    events: list[list[list[int]]] = [[] for _ in benchmark.ids]
     for video, start, end in benchmark.intervals.tolist():
-        events[video].append([round(start / benchmark.fps, 2), round(end / benchmark.fps, 2)])
+        events[video].append([start, end])
     sketches = [_sketches(timeline) for timeline in timelines]
     videos = [
         {
             "id": video,
-            "seconds": round(float(benchmark.scored_frames[at] / benchmark.fps), 2),
+            "frames": int(benchmark.scored_frames[at]),
+            "fps": benchmark.videos[at].fps,
             "classes": [name for name, carried in classes.items() if carried[at]],
             "events": events[at],
             "miss": [round(float(each.miss_cost[at]), 5) for each in mistakes],

@@ -97,17 +97,19 @@ def timeline(systems: Sequence[System], video: int) -> Figure:
     benchmark = systems[0].benchmark
     figure = new_figure(0.75 + 0.65 * len(systems))
     panels = figure.subplots(len(systems), sharex=True, squeeze=False)[:, 0]
-    events = benchmark.intervals[benchmark.intervals[:, 0] == video, 1:] / benchmark.fps
+    fps = benchmark.videos[video].fps
+    unit, frames_per_unit = ("Seconds", fps) if fps else ("Frames", 1)
+    events = benchmark.intervals[benchmark.intervals[:, 0] == video, 1:] / frames_per_unit
     for axes, system, colour in zip(panels, systems, cycle(COLOURS)):
         for start, end in events:
             axes.axvspan(start, end, color="0.87", linewidth=0)
         for run in system.runs:
             scores, edges = run.timeline.video(video)
-            axes.stairs(scores, edges / benchmark.fps, baseline=None, color=colour, linewidth=0.9)
+            axes.stairs(scores, edges / frames_per_unit, baseline=None, color=colour, linewidth=0.9)
         if all(run.timeline.is_probability for run in system.runs):
             axes.set(ylim=(-0.04, 1.04), yticks=[0, 1])
         axes.set_title(_label(system.setting), loc="left", pad=2)
-    panels[-1].set(xlabel="Seconds (shaded: violent)", xlim=(0, edges[-1] / benchmark.fps))
+    panels[-1].set(xlabel=f"{unit} (shaded: violent)", xlim=(0, edges[-1] / frames_per_unit))
     figure.suptitle(textwrap.fill(benchmark.ids[video], 55), size=7)
     return figure
 

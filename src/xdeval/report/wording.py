@@ -19,6 +19,13 @@ def clock(seconds: float) -> str:
     return f"{int(seconds // 60)}:{int(seconds % 60):02}"
 
 
+def stretch(start_frame: int, end_frame: int, fps: float | None) -> str:
+    """As clock times, or as frames where the rate is unknown."""
+    if fps is None:
+        return f"frames {start_frame:,} to {end_frame:,}"
+    return f"{clock(start_frame / fps)}\N{EN DASH}{clock(end_frame / fps)}"
+
+
 def headline_first(headline: Metric) -> list[Metric]:
     return sorted(METRICS, key=lambda metric: metric != headline)
 

@@ -29,6 +29,7 @@ class Aligned:
     notes: tuple[str, ...] = ()
     info: SystemInfo = field(default_factory=SystemInfo)
     smooth: float = 0
+    resampled: bool = False
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -50,8 +51,7 @@ class Aligned:
                 video: scores.take(np.arange(count), mode="clip")
                 for (video, scores), count in zip(values.items(), whole, strict=True)
             }
-        fps = None if self.benchmark.fps_assumed else self.benchmark.fps
-        return ScoreSet(values, self.grid.stride, self.info, fps)
+        return ScoreSet(values, self.grid.stride, self.info, self.benchmark.fps, self.resampled)
 
     def under(self, protocol: str) -> "Aligned":
         return replace(self, benchmark=self.benchmark.under(protocol))

@@ -9,7 +9,7 @@ import numpy as np
 from xdeval.arrays import Array
 from xdeval.benchmark.annotations import read_annotations
 from xdeval.benchmark.benchmark import Benchmark
-from xdeval.benchmark.catalog import DATASETS
+from xdeval.benchmark.catalog import DATASETS, XD_FPS
 from xdeval.benchmark.labels import Annotations
 from xdeval.benchmark.loading import load_benchmark, own_benchmark
 from xdeval.benchmark.order import ORDER_TITLES
@@ -30,8 +30,11 @@ def align(source: Any, options: Options) -> Aligned:
 
 
 def align_saved(saved: SavedScores, name: str, options: Options) -> Aligned:
-    options = replace(options, fps=options.fps or saved.fps)
-    labels = load_labels(options, need_lengths=saved.flat is not None)
+    if not saved.resampled:
+        options = replace(options, fps=options.fps or saved.fps)
+    labels = _load_labels(options, saved)
+    if saved.resampled:  # --fps was the rate of the labels, which now count the scores' frames.
+        options = replace(options, fps=XD_FPS)
     with naming(name):
         if saved.flat is not None and isinstance(labels, Benchmark):
             aligned = _align_flat(saved.flat, labels, options)
@@ -52,18 +55,18 @@ def align_saved(saved: SavedScores, name: str, options: Options) -> Aligned:
             replace(aligned, notes=(*aligned.notes, note)),
             replace(info, mode="offline"),
         )
-    return replace(aligned, info=info, smooth=options.smooth)
+    return replace(aligned, info=info, smooth=options.smooth, resampled=saved.resampled)
 
 
-def load_labels(options: Options, *, need_lengths: bool) -> Benchmark | Annotations:
+def _load_labels(options: Options, saved: SavedScores) -> Benchmark | Annotations:
     """A benchmark, or bare annotations when the lengths have to come from the scores."""
     if isinstance(options.benchmark, Benchmark):
         return options.benchmark.under(options.protocol or options.benchmark.protocol.name)
     protocol = options.protocol or "official"
     if options.annotations is None:
         return load_benchmark(options.benchmark, protocol=protocol)
-    labels = read_annotations(Path(options.annotations), fps=options.fps)
-    if not (labels.has_lengths or need_lengths):
+    labels = read_annotations(Path(options.annotations), fps=options.fps, resampled=saved.resampled)
+    if not labels.has_lengths and saved.flat is None:
         return labels
     dataset = choose("benchmark", options.benchmark, DATASETS)
     return own_benchmark(dataset, labels, options.fps).under(protocol)

@@ -1,7 +1,6 @@
 """Join scores that name their videos, by id or by index, with labels."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +23,11 @@ from xdeval.scores.units import choose_grid, stride_from_events
 
 
 def align_keyed(saved: SavedScores, labels: Benchmark | Annotations, options: Options) -> Aligned:
-    fps: float | None
     if isinstance(labels, Benchmark):
         lengths = dict(zip(labels.ids, labels.frame_counts.tolist(), strict=True))
-        ids, fps = list(labels.ids), options.fps or labels.fps
+        ids = list(labels.ids)
     else:
         lengths, ids = {}, [video.id for video in labels.videos.values()]
-        fps = options.fps or labels.fps or (24 if all(map(codes_of, ids)) else None)
     tracks, joined_by = saved.tracks, "id"
     if isinstance(labels, Benchmark) and (renamed := _index_names(saved, labels, options)):
         tracks, joined_by = {new: tracks[old] for new, old in renamed.items()}, "index"
@@ -48,7 +45,7 @@ def align_keyed(saved: SavedScores, labels: Benchmark | Annotations, options: Op
     tracks = {name: tracks[name] for crops in names.values() for name in crops}
     require_usable({name: track.values for name, track in tracks.items()})
     known_lengths = {name: lengths[video] for video in names if lengths for name in names[video]}
-    spaced = space_evenly(tracks, saved.clock, fps, known_lengths)
+    spaced = space_evenly(tracks, saved.clock, options.fps or labels.fps, known_lengths)
     rows, axis_crops = average_crop_axis(spaced.values)
     values, file_crops = average_crop_files(
         {video: [rows[name] for name in crops] for video, crops in names.items()}
@@ -59,7 +56,7 @@ def align_keyed(saved: SavedScores, labels: Benchmark | Annotations, options: Op
     if isinstance(labels, Benchmark):
         benchmark = labels.subset(i for i, video in enumerate(ids) if video in values)
     else:
-        benchmark, stride = _with_lengths_from(values, labels, stride, replace(options, fps=fps))
+        benchmark, stride = _with_lengths_from(values, labels, stride, options)
         if unlisted := [v for v in values if join_key(v) not in labels.videos and not codes_of(v)]:
             notes.append(f"Not in the labels, so taken as normal: {listing(unlisted)}.")
     if unknown:

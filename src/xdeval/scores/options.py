@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TypedDict
 
 from xdeval.benchmark.benchmark import Benchmark
+from xdeval.benchmark.grids import require_stride
 from xdeval.errors import InputError
 from xdeval.files import PathLike
 
@@ -49,10 +49,7 @@ class Options:
     def __post_init__(self) -> None:
         if not 0 <= self.smooth <= MAX_SIGMA:
             raise InputError(f"--smooth must be from 0 to {MAX_SIGMA:,}, not {self.smooth}")
-        if self.stride is not None and not (
-            isinstance(self.stride, Integral) and 1 <= self.stride < 2**31
-        ):
-            raise InputError(f"--stride must be a whole number of frames, not {self.stride}")
+        require_stride(self.stride)
         if self.fps is not None and not 0 < self.fps < math.inf:
             raise InputError(f"--fps must be above 0, not {self.fps}")
         if self.order and self.list_file:

@@ -34,8 +34,8 @@ def source_name(source: Any) -> str:
 
 def read_scores(source: Any, *, column: str | None = None) -> SavedScores:
     if isinstance(source, ScoreSet):
-        saved = from_arrays(source.values.items())
-        return replace(saved, stride=source.stride, fps=source.fps, info=source.info)
+        described = {name: value for name, value in vars(source).items() if name != "values"}
+        return replace(from_arrays(source.values.items()), **described)
     if isinstance(source, str | os.PathLike):
         saved = _read_path(Path(source).expanduser(), column)
     else:

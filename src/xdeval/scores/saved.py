@@ -28,6 +28,7 @@ class SavedScores:
     """The unit of the tracks' starts and ends: "frame", "seconds" or "unknown"."""
     stride: int | None = None
     fps: float | None = None
+    resampled: bool = False
     info: SystemInfo = field(default_factory=SystemInfo)
 
 

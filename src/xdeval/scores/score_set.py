@@ -43,6 +43,8 @@ class ScoreSet:
     """Frames to a score, or None for 32 equal segments a video."""
     info: SystemInfo = field(default_factory=SystemInfo)
     fps: float | None = None
+    resampled: bool = False
+    """The videos were brought to 24 frames a second, as `xdeval extract` does."""
 
 
 def save_scores(scores: ScoreSet, path: PathLike) -> None:
@@ -52,6 +54,7 @@ def save_scores(scores: ScoreSet, path: PathLike) -> None:
         "written_by": f"xdeval {__version__}",
         "stride": scores.stride,
         "fps": scores.fps,
+        "resampled": scores.resampled,
         "info": asdict(scores.info),
     }
     arrays = {name: as_numbers(values) for name, values in scores.values.items()}
@@ -73,6 +76,7 @@ def parse_metadata(text: str) -> dict[str, Any]:
             return {
                 "stride": stride and int(stride),
                 "fps": fps and float(fps),
+                "resampled": metadata.get("resampled") is True,
                 "info": SystemInfo(**metadata.get("info", {})),
             }
     except (ValueError, TypeError, KeyError, OverflowError):

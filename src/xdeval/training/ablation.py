@@ -8,9 +8,10 @@ from typing import Any
 from xdeval.errors import InputError, choose, listing
 from xdeval.evaluation.compare import compare_systems
 from xdeval.evaluation.resampling import Resampling
-from xdeval.evaluation.results import Comparison, Result
+from xdeval.evaluation.results import Comparison
 from xdeval.features import Sources, find_features
 from xdeval.files import PathLike
+from xdeval.records import Result
 from xdeval.training.api import check, run_all, seed_jobs, trained_system
 from xdeval.training.recipes import METHODS
 from xdeval.training.request import Request

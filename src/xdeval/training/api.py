@@ -10,11 +10,12 @@ from xdeval.benchmark.benchmark import Benchmark
 from xdeval.errors import OutputError, require_extra
 from xdeval.evaluation.evaluate import evaluate_system
 from xdeval.evaluation.resampling import Resampling
-from xdeval.evaluation.results import Evaluation, Result
+from xdeval.evaluation.results import Evaluation
 from xdeval.evaluation.systems import Seeds, System
 from xdeval.executors import run_jobs
 from xdeval.features.index import Sources
 from xdeval.files import PathLike
+from xdeval.records import Result
 from xdeval.scores.options import Options
 from xdeval.scores.run_folders import SETTINGS
 from xdeval.training.request import Request

@@ -143,7 +143,10 @@ def _train_epoch(
 def _finish(run: Prepared, folder: RunFolder, history: History) -> dict[str, Any]:
     for mode in run.detector.modes if run.split.test else ():
         scores = score_test_set(run, mode)
-        save_scores(replace(scores, fps=run.settings.data.fps), folder.path / scores_name(mode))
+        save_scores(
+            replace(scores, fps=scores.fps or run.settings.data.fps),
+            folder.path / scores_name(mode),
+        )
     save_checkpoint(folder.path / CHECKPOINT, run.detector, run.blueprint)
     folder.write_log(history.log)
     plots.save_figure(plots.training_curve(history.log, history.best_epoch), folder.path / CURVE)

@@ -16,6 +16,7 @@ from xdeval.benchmark.loading import build_benchmark, load_benchmark, training_i
 from xdeval.errors import InputError, choose, counted, listing, naming
 from xdeval.features import FeatureIndex, StoredVideo
 from xdeval.features.problems import refuse_any
+from xdeval.features.provenance import is_resampled
 from xdeval.features.survey import survey
 from xdeval.training.manifest import read_manifest
 from xdeval.training.settings import Data
@@ -98,7 +99,8 @@ def _own_test_set(
     data: Data, index: FeatureIndex, widths: Mapping[str, int | None], held_out: dict[str, bool]
 ) -> Benchmark:
     """The annotated videos and the manifest's test videos. Lengths may come from the features."""
-    labels = read_annotations(Path(data.annotations or ""), fps=data.fps)
+    resampled = is_resampled(index, widths, data.stride)
+    labels = read_annotations(Path(data.annotations or ""), fps=data.fps, resampled=resampled)
     added = {join_key(v): VideoLabels(v) for v in held_out if join_key(v) not in labels.videos}
     if unlabelled := [video.id for video in added.values() if held_out[video.id]]:
         raise InputError(f"{data.annotations}: has no interval for violent {listing(unlabelled)}")
@@ -111,7 +113,7 @@ def _own_test_set(
         counts = {video.id: video.snippets * data.stride for video in stored}
     with naming(data.annotations):
         dataset = choose("benchmark", data.benchmark, DATASETS)
-        test = build_benchmark(dataset, labels, counts, fps=data.fps, from_scores=bool(counts))
+        test = build_benchmark(dataset, labels, counts, from_scores=bool(counts))
     return test.under(data.protocol)
 
 

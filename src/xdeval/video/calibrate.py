@@ -12,6 +12,7 @@ from xdeval.arrays import Array
 from xdeval.errors import InputError, naming
 from xdeval.features import Progress
 from xdeval.metrics.events import runs, threshold_for_budget
+from xdeval.records import Result
 from xdeval.video.detect import VideoDetector
 from xdeval.video.grid import SNIPPET_SECONDS
 from xdeval.video.recording import Videos, find_videos, open_file, progress_within
@@ -22,7 +23,7 @@ LEAST_ALLOWED_ALARMS = 3
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibration(Result):
     threshold: float
     budget: float
     hours: float

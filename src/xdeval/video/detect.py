@@ -1,10 +1,9 @@
 """A detector with the networks that make its features: a video file in, events out."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from xdeval.detectors.modules import ModuleScorer, choose_device
 from xdeval.detectors.networks.hlnet import HISTORY_SNIPPETS, HLNet
 from xdeval.errors import listing, naming
 from xdeval.files import PathLike
+from xdeval.records import Result
 from xdeval.scores import SystemInfo
 from xdeval.video.alarms import AlarmRule, Event
 from xdeval.video.extractor import Extractor
@@ -23,7 +23,7 @@ from xdeval.video.weights import WeightsError
 
 
 @dataclass(frozen=True, eq=False)
-class Detection:
+class Detection(Result):
     video: Path
     seconds: float
     scores: Array
@@ -33,9 +33,6 @@ class Detection:
     events: list[Event]
     notes: list[str]
     damaged: bool
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"video": str(self.video), "scores": self.scores.tolist()}
 
 
 class VideoDetector:

@@ -70,7 +70,7 @@ def _page(findings: Findings, path: Path) -> None:
 
 def _scores(findings: Findings, path: Path) -> None:
     values = {video_name(video.video.name): video.scores for video in findings.videos}
-    save_scores(ScoreSet(values, info=findings.detector.info, fps=FPS), path)
+    save_scores(ScoreSet(values, info=findings.detector.info, fps=FPS, resampled=True), path)
 
 
 WRITERS: dict[str, Callable[[Findings, Path], None]] = {

@@ -17,6 +17,7 @@ from xdeval.executors import run_jobs
 from xdeval.features import Progress, find_features
 from xdeval.features.streams import stream_of_folder
 from xdeval.files import PathLike
+from xdeval.records import Result
 from xdeval.video.agreement import Agreement, comparable, compare_features
 from xdeval.video.extractor import Extractor
 from xdeval.video.plans import OFFICIAL_CROPS, Plan, WeightPaths, plans_for_streams
@@ -44,7 +45,7 @@ class Extracted:
 
 
 @dataclass(frozen=True)
-class Extraction:
+class Extraction(Result):
     out: Path
     streams: list[str]
     videos: list[Extracted]

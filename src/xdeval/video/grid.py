@@ -1,8 +1,8 @@
 """The benchmark's time grid. Snippet i covers frames 16 i to 16 i + 15, at 24 frames a second."""
 
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
+from xdeval.benchmark.catalog import SNIPPET_FRAMES, XD_FPS
 
-FPS = 24
+FPS = XD_FPS
 SNIPPET_SECONDS = SNIPPET_FRAMES / FPS
 SAMPLE_RATE = 16_000
 # VGGish's 96 frames of 25 ms, one every 10 ms.

@@ -2,6 +2,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const [list, search, kind, system, order, count] =
   ["videos", "search", "kind", "system", "order", "count"].map(id => document.getElementById(id));
 const clock = s => `${Math.floor(s / 60)}:${String(Math.floor(s % 60)).padStart(2, "0")}`;
+const duration = (frames, { fps }) => fps ? clock(frames / fps) : `${Math.floor(frames)} frames`;
 
 function add(parent, tag, attributes = {}) {
   const node = ["svg", "rect", "path"].includes(tag)
@@ -13,7 +14,7 @@ function add(parent, tag, attributes = {}) {
 function drawTimeline(parent, video, index) {
   const levels = Array.from(atob(video.scores[index]), level => 255 - level.charCodeAt(0));
   const svg = add(parent, "svg", { viewBox: `0 -10 ${levels.length} 275`, preserveAspectRatio: "none" });
-  const scale = levels.length / video.seconds;
+  const scale = levels.length / video.frames;
   for (const [start, end] of video.events)
     add(svg, "rect", { x: start * scale, width: (end - start) * scale, y: -10, height: 275 });
   add(svg, "path", {
@@ -22,7 +23,7 @@ function drawTimeline(parent, video, index) {
   });
   svg.onpointermove = event => {
     const box = svg.getBoundingClientRect();
-    parent.title = clock(Math.max(0, event.clientX - box.left) / box.width * video.seconds);
+    parent.title = duration(Math.max(0, event.clientX - box.left) / box.width * video.frames, video);
   };
 }
 
@@ -44,7 +45,7 @@ function update() {
     miss: video => -video.miss[at],
     alarm: video => -video.alarm[at],
     gain: video => cost(video, at) - cost(video, 0),
-    length: video => -video.seconds,
+    length: video => -video.frames / (video.fps ?? 1),
   }[order.value];
   const sorted = [...data.videos].sort((a, b) => key ? key(a) - key(b) : a.id.localeCompare(b.id));
   const wanted = search.value.trim().toLowerCase();
@@ -52,7 +53,7 @@ function update() {
     const kinds = ["all", video.events.length ? "violent" : "normal", ...video.classes.map(name => `class:${name}`)];
     video.row.hidden = !video.id.toLowerCase().includes(wanted) || !kinds.includes(kind.value);
     video.details.textContent = [
-      clock(video.seconds),
+      duration(video.frames, video),
       video.classes.join(", ") || kinds[1],
       `misses ${video.miss[at].toFixed(2)}, false alarms ${video.alarm[at].toFixed(2)}`,
     ].join(" · ");
