@@ -9,17 +9,15 @@ the whole of their infer.py against the whole of `xdeval run`, imports and metri
 """
 
 import argparse
-import multiprocessing
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from timing import XDEVAL
+from timing import XDEVAL, in_new_process
 
 from xdeval.assets import fetch
 from xdeval.benchmark import load_benchmark
@@ -28,11 +26,6 @@ from xdeval.features import select_videos
 from xdeval.harness import run_detector
 
 VARIANTS = [{}, {"precision": "bfloat16"}]
-
-
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def seconds_of(command, **options):

@@ -5,15 +5,13 @@
 The features are synthetic. Memory is the peak resident size of a whole process, on Linux.
 """
 
-import re
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from detectors import in_new_process
 from detectors_data import CROPS, write_video
-from timing import table
+from timing import in_new_process, peak_mebibytes, table
 
 from xdeval.detectors import RELEASES, load_detector
 from xdeval.harness import run_detector
@@ -37,9 +35,7 @@ def cost(name, folder):
     detector = load_detector(name)
     start = time.perf_counter()
     run_detector(detector, folder, benchmark=None, device="cpu")
-    # getrusage would count the parent's memory too.
-    kibibytes = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    return f"{time.perf_counter() - start:.1f} s, {kibibytes * 1024 / 1e9:.2f} GB"
+    return f"{time.perf_counter() - start:.1f} s, {peak_mebibytes() * 2**20 / 1e9:.2f} GB"
 
 
 if __name__ == "__main__":

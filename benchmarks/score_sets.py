@@ -25,11 +25,11 @@ def resized(scores, copies, labels_path):
     Writes the labels, and returns the scores and frame counts in the official order.
     """
     benchmark, random = xdeval.load_benchmark(), np.random.default_rng(0)
-    rows, values, frames = ["video,frames,start_frame,end_frame"], {}, {}
+    rows, values, frames = ["video,frames,start_frame,end_frame,class"], {}, {}
     for copy in range(max(copies, 1)):
         for video in benchmark.videos if copies else benchmark.videos[:1]:
             name = f"{copy}.{video.id}"
-            spans = [f"{event.start},{event.end}" for event in video.events] or [","]
+            spans = [f"{e.start},{e.end},{video.classes[0]}" for e in video.events] or [",,"]
             rows += [f"{name},{video.frame_count},{span}" for span in spans]
             values[name] = scores[video.id] * np.float32(random.uniform(0.9, 1))
             frames[name] = video.frame_count

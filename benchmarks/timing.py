@@ -1,14 +1,16 @@
 """Time contenders side by side, and print Markdown tables."""
 
+import multiprocessing
 import os
+import re
 import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 XDEVAL = [sys.executable, "-m", "xdeval"]
-# An installed package has its bytecode, so the checkout must be allowed to keep its own.
-_ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 
 # A child's peak memory starts at its parent's, so a small process does the starting.
 _LAUNCHER = """
@@ -33,10 +35,12 @@ def race(contenders, rounds):
 def race_processes(commands, rounds, *, warm=True):
     """Median (seconds, peak MiB) of each whole process, in the same way."""
     found = {name: [] for name in commands}
+    # An installed package has its bytecode, so the checkout must be allowed to keep its own.
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     for _ in range(rounds + warm):
         for name, command in commands.items():
             launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
-            done = subprocess.run(launch, capture_output=True, text=True, env=_ENVIRONMENT)
+            done = subprocess.run(launch, capture_output=True, text=True, env=environment)
             if done.returncode:
                 raise SystemExit(f"{name} failed:\n{done.stderr}")
             found[name].append(tuple(map(float, done.stdout.split())))
@@ -44,6 +48,20 @@ def race_processes(commands, rounds, *, warm=True):
         name: tuple(map(statistics.median, zip(*runs[warm:], strict=True)))
         for name, runs in found.items()
     }
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_mebibytes():
+    """Of this process. getrusage would count its parent's memory too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def cost(seconds, mebibytes):
+    return f"{duration(seconds)}, {mebibytes:,.0f} MiB"
 
 
 def duration(seconds):

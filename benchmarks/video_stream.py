@@ -32,13 +32,15 @@ WEIGHTS = {"own-rgb": "rgb.pt", "own-audio": "audio.pt"}
 CASES = [
     ("1280x720", 1, "float32"),
     ("1280x720", 1, "bfloat16"),
+    ("1280x720", 5, "float32"),
+    ("1280x720", 5, "bfloat16"),
     ("1920x1080", 1, "float32"),
 ]
 
 
-def write_clip(size):
-    pictures = f"testsrc2=s={size}:r=30:d={SECONDS},noise=alls=4:allf=t[out0]"
-    sound = f"anoisesrc=r=48000:d={SECONDS}[out1]"
+def write_clip(size, seconds=SECONDS):
+    pictures = f"testsrc2=s={size}:r=30:d={seconds},noise=alls=4:allf=t[out0]"
+    sound = f"anoisesrc=r=48000:d={seconds}[out1]"
     with av.open(f"{pictures};{sound}", "r", "lavfi") as source, av.open(f"{size}.mp4", "w") as out:
         video = out.add_stream("libx264", 30, {"preset": "superfast", "b": "4M"})
         video.width, video.height = map(int, size.split("x"))
@@ -48,6 +50,16 @@ def write_clip(size):
                 frame.pict_type = av.video.frame.PictureType.NONE
             out.mux((video if isinstance(frame, av.VideoFrame) else audio).encode(frame))
         out.mux(video.encode() + audio.encode())
+    return Path(f"{size}.mp4")
+
+
+def write_weights(i3d, vggish):
+    sys.path.append(str(vggish))
+    from torchvggish.vggish import _vgg
+
+    torch.manual_seed(0)
+    torch.save(runpy.run_path(f"{i3d}/pytorch_i3d.py")["InceptionI3d"]().state_dict(), "rgb.pt")
+    torch.save(_vgg().state_dict(), "audio.pt")
 
 
 def detector():
@@ -56,6 +68,7 @@ def detector():
     plans = plans_for_streams(
         "own-rgb=rgb,own-audio=audio", crops=5, precision="float32", weights=WEIGHTS
     )
+    torch.manual_seed(0)
     plain = network_detector(HLNet(), RELEASES["hlnet"], name="random", streams=streams)
     return replace(plain, recipes={plan.stream: asdict(plan.recipe) for plan in plans})
 
@@ -73,7 +86,7 @@ def as_command(size, crops, precision):
     command = [sys.executable, "-m", "xdeval", "stream", f"{size}.mp4", f"--crops={crops}"]
     command += ["--detector=video_stream:detector", f"--precision={precision}"]
     command += [f"--weights={stream}={path}" for stream, path in WEIGHTS.items()]
-    start, environment = time.perf_counter(), os.environ | {"PYTHONPATH": sys.path[0]}
+    start, environment = time.perf_counter(), os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
     return SECONDS / (time.perf_counter() - start)
 
@@ -83,14 +96,9 @@ def main():
     parser.add_argument("--i3d", type=os.path.abspath, required=True)
     parser.add_argument("--vggish", type=os.path.abspath, required=True)
     options = parser.parse_args()
-    sys.path.append(options.vggish)
-    from torchvggish.vggish import _vgg
-
-    inception = runpy.run_path(f"{options.i3d}/pytorch_i3d.py")["InceptionI3d"]
     print("| Video | Crops | Precision | Running | Whole command |\n|---|---:|---|---:|---:|")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        torch.save(inception().state_dict(), "rgb.pt")
-        torch.save(_vgg().state_dict(), "audio.pt")
+        write_weights(options.i3d, options.vggish)
         for case in CASES:
             if not Path(f"{case[0]}.mp4").exists():
                 write_clip(case[0])

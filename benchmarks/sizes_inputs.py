@@ -1,0 +1,57 @@
+"""The inputs that sizes.py times. Each function fills the working folder for one size."""
+
+from pathlib import Path
+
+import numpy as np
+from score_sets import class_scores, public_scores, resized
+
+import xdeval
+from xdeval.benchmark.ids import is_named_violent, join_key
+from xdeval.features import find_features
+
+LABELS = Path("labels.csv")
+
+
+def write_scores(copies):
+    sets = {"a": public_scores(1), "b": public_scores(2), "classes": class_scores()}
+    for name, scores in sets.items():
+        np.savez(name, **resized(scores, copies, LABELS)[0])
+
+
+def link_features(source, names):
+    """Links to the files of each video under a new name, so that copies share the page cache."""
+    for stream, files in find_features(source).streams.items():
+        Path("features", stream).mkdir(parents=True, exist_ok=True)
+        for name, video in names.items():
+            for file in files[join_key(video)]:
+                Path("features", stream, f"{name}__{file.crop}.npy").symlink_to(file.path)
+
+
+def write_features(copies, source):
+    names, _ = resized(public_scores(0), copies, LABELS)
+    link_features(source, {name: name.partition(".")[2] for name in names})
+
+
+def write_training_set(videos, source):
+    """Videos spread over the test set stand in for training videos, and one is tested on."""
+    write_features(0, source)
+    names = {f"train.{v}": v for v in xdeval.load_benchmark().ids[:: 800 // videos]}
+    link_features(source, names)
+    rows = [f"{name},{int(is_named_violent(name))}" for name in names]
+    Path("train.csv").write_text("\n".join(["video,label", *rows]))
+
+
+def write_video(seconds, checkouts):
+    from video_stream import write_clip, write_weights
+
+    write_weights(checkouts / "pytorch-i3d", checkouts / "torchvggish")
+    write_clip("1280x720", seconds).rename("clip.mp4")
+
+
+COPIES = {"One video": 0, "The test set": 1, "Ten times that": 10}
+INPUTS = {
+    "scores": (write_scores, COPIES),
+    "features": (write_features, COPIES),
+    "training": (write_training_set, {f"{count} videos": count for count in (8, 80, 800)}),
+    "video": (write_video, {f"{seconds} s of 720p": seconds for seconds in (10, 30, 120)}),
+}
