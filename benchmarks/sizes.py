@@ -5,8 +5,8 @@
     python benchmarks/sizes.py video CHECKOUTS
 
 FEATURES comes from detectors_data.py. CHECKOUTS holds pytorch-i3d and torchvggish.
-A command is timed as a whole process. A function is timed in a new process too, after a call on
-the smallest input has paid for the imports.
+A command is timed as a whole process. A function is timed in a new process too, after an earlier
+call has paid for the imports.
 """
 
 import os
@@ -21,9 +21,9 @@ from sizes_jobs import JOBS
 from timing import XDEVAL, cost, in_new_process, peak_mebibytes, race_processes, table
 
 
-def call(kind, row, smallest, folder):
+def call(kind, row, warm_up, folder):
     function = JOBS[kind][row].function
-    with chdir(smallest):
+    with chdir(warm_up):
         function()
     with chdir(folder):
         start = time.perf_counter()
@@ -39,7 +39,8 @@ def cells(kind, row, folders):
             spent = race_processes({job.command: [*XDEVAL, *job.arguments()]}, 1, warm=False)
         commands.append(cost(*spent[job.command]))
         if job.function:
-            calls.append(cost(*in_new_process(call, kind, row, folders[0], folder)))
+            warm_up = folder if kind == "scores" else folders[0]  # One video loads no Numba.
+            calls.append(cost(*in_new_process(call, kind, row, warm_up, folder)))
     yield f"`xdeval {job.command}`", *commands
     if calls:
         yield f"`{job.function.__name__}()`", *calls

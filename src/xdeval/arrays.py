@@ -1,8 +1,10 @@
 """Arrays of real numbers, from memory or from NumPy files, without ever running a pickle."""
 
+import io
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -17,6 +19,7 @@ Flags = NDArray[np.bool_]
 
 # A little over 100 times the XD-Violence test set with one score a frame.
 MAX_VALUES = 250_000_000
+_MAX_HEADER_BYTES = 10_000
 RESAVE_OBJECTS = (
     "holds pickled Python objects, which xdeval never runs. If you trust it, re-save it: "
     "x = np.load(FILE, allow_pickle=True), then np.savez('scores.npz', **x.item()) for a dict "
@@ -78,11 +81,18 @@ def read_npy_header(file: IO[bytes]) -> NpyHeader:
     magic = file.read(8)
     if not magic.startswith(np.lib.format.MAGIC_PREFIX):
         raise InputError(describe_wrong_content(magic, "a .npy"))
+    length = file.read(2 if magic[6:7] == b"\x01" else 4)
+    return _parse_header(
+        length, file.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
+    )
+
+
+@lru_cache(2**12)  # NumPy compiles each header as Python, and a set's files repeat theirs.
+def _parse_header(length: bytes, text: bytes) -> NpyHeader:
+    formats = np.lib.format
+    read = formats.read_array_header_1_0 if len(length) == 2 else formats.read_array_header_2_0
     try:
-        if magic[6] == 1:
-            header = NpyHeader(*np.lib.format.read_array_header_1_0(file))
-        else:
-            header = NpyHeader(*np.lib.format.read_array_header_2_0(file))
+        header = NpyHeader(*read(io.BytesIO(length + text)))
     except Exception:  # NumPy lets tokenizer, syntax and memory errors through.
         raise InputError("has a damaged or cut-off .npy header; save or copy it again") from None
     if header.dtype.hasobject:

@@ -37,12 +37,13 @@ def classes(
 
     Example: xdeval plot classes base.npy ours.npz --out classes.svg
     """
-    from xdeval.evaluation.breakdown import break_down
+    from xdeval.evaluation.breakdown import CLASS, measure_slices
     from xdeval.report import plots
 
     loaded = systems.load(arguments, reading, describing)
     resampling = intervals.over(loaded[0].benchmark)
-    plots.save_figure(plots.class_bars([break_down(system, resampling) for system in loaded]), out)
+    figures = [measure_slices(system, resampling, [CLASS]) for system in loaded]
+    plots.save_figure(plots.class_bars([system.setting for system in loaded], figures), out)
     announce_file(out, as_json)
 
 

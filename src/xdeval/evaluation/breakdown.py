@@ -1,6 +1,6 @@
 """Where a figure comes from: slices of the test set, references, and other protocols."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -63,15 +63,10 @@ def breakdown(
 def break_down(system: System, resampling: Resampling) -> Breakdown:
     benchmark, runs = system.benchmark, [run.timeline for run in system.runs]
 
-    def row(group: str, name: str, timelines: list[Timeline], videos: Flags | None = None) -> Slice:
-        return Slice(group=group, name=name, **vars(measure(timelines, resampling, videos).figures))
+    def row(group: str, name: str, timelines: list[Timeline]) -> Slice:
+        return Slice(group=group, name=name, **vars(measure(timelines, resampling).figures))
 
-    has_positives = np.isin(np.arange(len(benchmark.ids)), benchmark.intervals[:, 0])
-    slices = [
-        row(group, name, runs, videos)
-        for group, name, videos in video_slices(benchmark)
-        if (videos & has_positives).any()
-    ]
+    slices = measure_slices(system, resampling, (VIDEOS, CLASS, CLASS_WITH_NORMAL))
     video_mean = row(
         REFERENCE, VIDEO_MEAN, [_per_video(benchmark, run.video_means) for run in runs]
     )
@@ -96,7 +91,18 @@ def break_down(system: System, resampling: Resampling) -> Breakdown:
     )
 
 
-def video_slices(benchmark: Benchmark) -> Iterator[tuple[str, str, Flags]]:
+def measure_slices(system: System, resampling: Resampling, groups: Container[str]) -> list[Slice]:
+    """Those slices of the videos in these groups that have a violent frame."""
+    benchmark, runs = system.benchmark, [run.timeline for run in system.runs]
+    has_positives = np.isin(np.arange(len(benchmark.ids)), benchmark.intervals[:, 0])
+    return [
+        Slice(group=group, name=name, **vars(measure(runs, resampling, videos).figures))
+        for group, name, videos in _video_slices(benchmark)
+        if group in groups and (videos & has_positives).any()
+    ]
+
+
+def _video_slices(benchmark: Benchmark) -> Iterator[tuple[str, str, Flags]]:
     ids, violent = benchmark.ids, benchmark.violent
     yield VIDEOS, "all", np.ones(len(ids), bool)
     yield VIDEOS, "violent only", violent

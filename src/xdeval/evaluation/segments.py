@@ -17,7 +17,7 @@ from xdeval.errors import InputError, first_repeat, listing, naming
 from xdeval.evaluation.results import Setting
 from xdeval.evaluation.systems import System, default_name
 from xdeval.metrics.segments import IOU_THRESHOLDS, propose, segment_ap
-from xdeval.scores.alignment import align_saved
+from xdeval.scores.alignment import align_saved, load_labels
 from xdeval.scores.options import Keywords, Options
 from xdeval.scores.reading import read_scores, source_name
 from xdeval.scores.saved import SavedScores
@@ -45,7 +45,10 @@ def segment_map(
     with naming(name):
         saved = read_scores(scores, column=settings.column)
         classes = _class_names(saved, classes)
-    columns = [align_saved(_column(saved, at), name, settings) for at in range(len(classes))]
+    labels = load_labels(saved, settings)
+    columns = [
+        align_saved(_column(saved, at), labels, name, settings) for at in range(len(classes))
+    ]
     events = _events_by_class(columns[0].benchmark)
     if unscored := events.keys() - {"", *map(_class_key, classes)}:
         raise InputError(f"{name}: has no scores for {listing(sorted(unscored))}; check --classes")

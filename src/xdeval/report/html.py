@@ -35,8 +35,9 @@ def report_page(
     timelines = [system.runs[0].timeline for system in systems]
     mistakes = [find_mistakes(timeline) for timeline in timelines]
     figures = {"Precision-recall curves": plots.precision_recall(systems)}
-    if any(part.group == CLASS for part in breakdowns[0].slices):
-        figures["AP by class, with 95% intervals"] = plots.class_bars(breakdowns)
+    classes = [[part for part in each.slices if part.group == CLASS] for each in breakdowns]
+    if classes[0]:
+        figures["AP by class, with 95% intervals"] = plots.class_bars(breakdowns, classes)
     return render_template(
         "report.html",
         comparison=comparison,

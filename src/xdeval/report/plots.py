@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from xdeval.errors import InputError, choose
-from xdeval.evaluation.breakdown import CLASS, Breakdown
+from xdeval.evaluation.breakdown import Slice
 from xdeval.evaluation.results import Setting
 from xdeval.evaluation.systems import System
 from xdeval.files import PathLike, atomic_write
@@ -70,8 +70,8 @@ def precision_recall(systems: Sequence[System]) -> Figure:
 
 
 @styled
-def class_bars(breakdowns: Sequence[Breakdown]) -> Figure:
-    classes = [[part for part in each.slices if part.group == CLASS] for each in breakdowns]
+def class_bars(settings: Sequence[Setting], classes: Sequence[Sequence[Slice]]) -> Figure:
+    """`classes` holds each system's figures for each class."""
     if not classes[0]:
         raise InputError("the labels name no classes; add a class column to plot them")
     figure = new_figure(0.9 + 0.15 * len(classes) + len(classes[0]) * (0.1 + 0.11 * len(classes)))
@@ -86,8 +86,8 @@ def class_bars(breakdowns: Sequence[Breakdown]) -> Figure:
                 axes.plot(part.ap_interval, [centre, centre], color="0.1", linewidth=0.7)
     axes.set_yticks(places, [f"{part.name} ({part.videos})" for part in classes[0]])
     axes.set(xlabel="AP on the class's videos", xlim=(0, 100), ylim=(len(places) - 0.5, -0.5))
-    figure.suptitle(textwrap.fill(wording.scope(breakdowns[0]), 55), size=7)
-    labels = [_label(each) for each in breakdowns]
+    figure.suptitle(textwrap.fill(wording.scope(settings[0]), 55), size=7)
+    labels = [_label(each) for each in settings]
     figure.legend(handles, labels, loc="outside lower center")
     return figure
 

@@ -26,15 +26,14 @@ def align(source: Any, options: Options) -> Aligned:
     """Read scores from a path or from memory, and join them with the labels."""
     with naming(source_name(source)):
         saved = read_scores(source, column=options.column)
-    return align_saved(saved, source_name(source), options)
+    return align_saved(saved, load_labels(saved, options), source_name(source), options)
 
 
-def align_saved(saved: SavedScores, name: str, options: Options) -> Aligned:
-    if not saved.resampled:
-        options = replace(options, fps=options.fps or saved.fps)
-    labels = _load_labels(options, saved)
-    if saved.resampled:  # --fps was the rate of the labels, which now count the scores' frames.
-        options = replace(options, fps=XD_FPS)
+def align_saved(
+    saved: SavedScores, labels: Benchmark | Annotations, name: str, options: Options
+) -> Aligned:
+    # With resampled scores, --fps was the rate of the labels, which now count the scores' frames.
+    options = replace(options, fps=XD_FPS if saved.resampled else options.fps or saved.fps)
     with naming(name):
         if saved.flat is not None and isinstance(labels, Benchmark):
             aligned = _align_flat(saved.flat, labels, options)
@@ -58,18 +57,19 @@ def align_saved(saved: SavedScores, name: str, options: Options) -> Aligned:
     return replace(aligned, info=info, smooth=options.smooth, resampled=saved.resampled)
 
 
-def _load_labels(options: Options, saved: SavedScores) -> Benchmark | Annotations:
+def load_labels(saved: SavedScores, options: Options) -> Benchmark | Annotations:
     """A benchmark, or bare annotations when the lengths have to come from the scores."""
     if isinstance(options.benchmark, Benchmark):
         return options.benchmark.under(options.protocol or options.benchmark.protocol.name)
     protocol = options.protocol or "official"
     if options.annotations is None:
         return load_benchmark(options.benchmark, protocol=protocol)
-    labels = read_annotations(Path(options.annotations), fps=options.fps, resampled=saved.resampled)
+    fps = options.fps or (None if saved.resampled else saved.fps)
+    labels = read_annotations(Path(options.annotations), fps=fps, resampled=saved.resampled)
     if not labels.has_lengths and saved.flat is None:
         return labels
     dataset = choose("benchmark", options.benchmark, DATASETS)
-    return own_benchmark(dataset, labels, options.fps).under(protocol)
+    return own_benchmark(dataset, labels, XD_FPS if saved.resampled else fps).under(protocol)
 
 
 def _align_flat(flat: Array, benchmark: Benchmark, options: Options) -> Aligned:

@@ -1,19 +1,22 @@
 """Scores in nested lists and dictionaries: JSON, JSON Lines, and Python objects."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from xdeval.arrays import as_numbers, describe_wrong_content
+from xdeval.arrays import Array, as_numbers, describe_wrong_content
 from xdeval.errors import InputError, first_repeat, naming
 from xdeval.files import open_text
 from xdeval.scores.columns import choose_score_column
 from xdeval.scores.long_tables import Layout
 from xdeval.scores.saved import SavedScores, Track, from_arrays, named_tracks
 from xdeval.tabular.columns import VIDEO_COLUMN, column_name, find_column
+
+_RECORDS_AT_ONCE = 4096
 
 
 def read_json(path: Path, column: str | None = None) -> SavedScores:
@@ -22,8 +25,11 @@ def read_json(path: Path, column: str | None = None) -> SavedScores:
 
 def read_json_lines(path: Path, column: str | None = None) -> SavedScores:
     with open_text(path) as text:
-        records = [_parse(line, number) for number, line in enumerate(text) if line.strip()]
-    return from_document(records, column)
+        records = (_parse(line, number) for number, line in enumerate(text) if line.strip())
+        head = list(islice(records, 1))
+        if head and isinstance(head[0], dict):
+            return _from_records(head[0], chain(head, records), column)
+        return from_document([*head, *records], column)
 
 
 def load_json(path: Path) -> Any:
@@ -36,7 +42,7 @@ def from_document(document: Any, column: str | None = None) -> SavedScores:
         return _from_pairs(list(document.items()), column)
     if isinstance(document, list | tuple) and document:
         if all(isinstance(record, dict) for record in document):
-            return _from_records(document, column)
+            return _from_records(document[0], iter(document), column)
         if _is_ragged(document):
             return from_arrays(enumerate(document))
     return SavedScores(flat=as_numbers(document))
@@ -63,28 +69,37 @@ def _from_pairs(pairs: list[tuple[Any, Any]], column: str | None) -> SavedScores
     return SavedScores(tracks=named_tracks(tracks))
 
 
-def _from_records(records: Sequence[Mapping[Any, Any]], column: str | None) -> SavedScores:
-    keys = list(records[0])
+def _from_records(
+    first: Mapping[Any, Any], records: Iterator[Any], column: str | None
+) -> SavedScores:
+    keys = list(first)
     names = [column_name(str(key)) for key in keys]
     video = find_column(names, VIDEO_COLUMN)
-    if video is None and all(len(record) == 1 for record in records):
-        return _from_pairs([pair for record in records for pair in record.items()], column)
-    if video is None:
-        raise InputError('its records name no video; add a "video" field to each')
     try:
-        videos = [str(record[keys[video]]) for record in records]
-        if any(map(_holds_many, records[0].values())):
-            return _from_pairs(list(zip(videos, records, strict=True)), column)
-        layout = Layout.of(names, column)
-        columns = {
-            place: as_numbers([record[keys[place]] for record in records])
-            for place in layout.parsers
-        }
+        if video is None:
+            if len(keys) > 1:
+                raise InputError('its records name no video; add a "video" field to each')
+            return _from_pairs([pair for record in records for pair in record.items()], column)
+        if any(map(_holds_many, first.values())):
+            return _from_pairs([(record[keys[video]], record) for record in records], column)
+        return _from_rows(records, keys, Layout.of(names, column), video)
     except KeyError as error:
         raise InputError(f"some records have no {error} field; give all the same fields") from None
-    codes = {name: code for code, name in enumerate(dict.fromkeys(videos))}
-    columns[video] = np.array([codes[name] for name in videos])
-    return layout.gather(columns, list(codes))
+    except (TypeError, AttributeError):
+        raise InputError("mixes records with other things; give all the same fields") from None
+
+
+def _from_rows(records: Iterator[Any], keys: list[Any], layout: Layout, video: int) -> SavedScores:
+    """A record for each score. They are many times the size of their numbers, so few are held."""
+    codes: dict[str, int] = {}
+    parts: dict[int, list[Array]] = {place: [] for place in (*layout.parsers, video)}
+    while block := list(islice(records, _RECORDS_AT_ONCE)):
+        for place, found in parts.items():
+            values = [record[keys[place]] for record in block]
+            if place == video:
+                values = [codes.setdefault(str(name), len(codes)) for name in values]
+            found.append(as_numbers(values))
+    return layout.gather({at: np.concatenate(found) for at, found in parts.items()}, list(codes))
 
 
 def _holds_many(value: Any) -> bool:
