@@ -4,29 +4,34 @@
 
 The folders are checkouts of piergiaj/pytorch-i3d, harritaylor/torchvggish and
 open-mmlab/mmaction2, which need: pip install resampy soundfile mmcv-lite mmengine
+A GPU is used if there is one. There the references keep PyTorch's default, TF32, when timed.
 """
 
 import argparse
 import importlib
 import runpy
-import statistics
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import torch
+from timing import race
 from torch import nn
+from torch.backends import cudnn
 
 from xdeval.detectors.checkpoints import read_tensors
-from xdeval.video.backbones import BACKBONES
+from xdeval.detectors.modules import PRECISIONS
+from xdeval.video.backbones import BACKBONES, CLIPS_AT_ONCE
 from xdeval.video.grid import SAMPLE_RATE
 from xdeval.video.networks.layers import Weights, channels_last
 from xdeval.video.networks.vggish import log_mel
 
 ROUNDS = 9
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+BATCH = CLIPS_AT_ONCE[DEVICE]
 
 
 def randomised(module):
@@ -49,43 +54,38 @@ def references(folders):
     inception = runpy.run_path(f"{folders.i3d}/pytorch_i3d.py")["InceptionI3d"]
     for stream, title, channels in ("rgb", "I3D RGB", 3), ("flow", "I3D flow", 2):
         i3d = randomised(inception(in_channels=channels))
-        yield stream, title, i3d, i3d.extract_features, (1, channels, 16, 224, 224)
+        yield stream, title, i3d, i3d.extract_features, (BATCH, channels, 16, 224, 224)
     # The one file is run without the rest of its package, where it only registers itself.
     registry = SimpleNamespace(register_module=lambda: lambda module: module)
     sys.modules["mmaction.registry"] = SimpleNamespace(MODELS=registry)
     c3d = randomised(runpy.run_path(f"{folders.c3d}/mmaction/models/backbones/c3d.py")["C3D"]())
     c3d.fc7 = nn.Identity()
-    yield "c3d", "C3D", c3d, c3d, (1, 3, 16, 112, 112)
+    yield "c3d", "C3D", c3d, c3d, (BATCH, 3, 16, 112, 112)
     vggish = randomised(importlib.import_module("torchvggish.vggish")._vgg())
-    yield "audio", "VGGish", vggish, vggish, (1, 1, 96, 64)
-
-
-def race(calls):
-    """Each call's result, and its median milliseconds over interleaved rounds."""
-    results, times = [call() for call in calls], [[] for _ in calls]
-    for _ in range(ROUNDS):
-        for call, own in zip(calls, times, strict=True):
-            start = time.perf_counter()
-            call()
-            own.append(1000 * (time.perf_counter() - start))
-    return results, [statistics.median(own) for own in times]
+    yield "audio", "VGGish", vggish, vggish, (BATCH, 1, 96, 64)
 
 
 def row(stream, title, module, features, shape):
     with tempfile.TemporaryDirectory() as folder:
         torch.save(module.state_dict(), Path(folder, "weights.pt"))
         weights = Weights(read_tensors(Path(folder, "weights.pt")))
-    full, half = BACKBONES[stream][1](weights), BACKBONES[stream][1](weights).bfloat16()
-    inputs = torch.rand(shape) * 2 - 1
-    ours = channels_last(inputs)
-    (expected, exact, rounded), (theirs, slow, fast) = race(
-        [lambda: features(inputs).flatten(1), lambda: full(ours), lambda: half(ours.bfloat16())]
-    )
+    full, half = (BACKBONES[stream][1](weights).to(DEVICE, each) for each in PRECISIONS.values())
+    module.to(DEVICE)
+    inputs = torch.rand(shape, device=DEVICE) * 2 - 1
+    ours, exactly = channels_last(inputs), partial(cudnn.flags, enabled=True, allow_tf32=False)
+    calls = {
+        "reference": lambda: features(inputs).flatten(1).cpu(),
+        "float32": exactly()(lambda: full(ours).cpu()),
+        "bfloat16": lambda: half(ours.bfloat16()).cpu(),
+    }
+    with exactly():
+        expected, exact, rounded = (call() for call in calls.values())
+    theirs, slow, fast = (1000 * seconds / BATCH for seconds in race(calls, ROUNDS).values())
     error = (exact - expected).abs().max().item()
-    cosine = torch.cosine_similarity(rounded.double(), expected.double()).item()
+    cosine = torch.cosine_similarity(rounded.double(), expected.double()).min().item()
     print(
-        f"| {title} | {error:.0e} in {expected.max():.0f} | {theirs:.0f} ms | "
-        f"{slow:.0f} ms, {theirs / slow:.1f}x | {fast:.0f} ms, {theirs / fast:.1f}x | "
+        f"| {title} | {error:.0e} in {expected.max():.0f} | {theirs:.3g} ms | "
+        f"{slow:.3g} ms, {theirs / slow:.1f}x | {fast:.3g} ms, {theirs / fast:.1f}x | "
         f"{cosine:.5f} |"
     )
     return error

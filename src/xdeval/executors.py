@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 from xdeval.errors import InputError, require_extra
@@ -37,6 +38,15 @@ def run_jobs(
         futures = {executor.submit(function, job): job for job in jobs}
         for future in as_completed(futures):
             yield futures[future], _attempt(lambda done: done.result(), future)
+
+
+def read_ahead(items: Iterator[Job]) -> Iterator[Job]:
+    """The same items. Each is made on another thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as thread:
+        ahead = thread.submit(list, islice(items, 1))
+        while found := ahead.result():
+            ahead = thread.submit(list, islice(items, 1))
+            yield found[0]
 
 
 def _attempt(function: Callable[[Job], Outcome], job: Job) -> Outcome | Exception:

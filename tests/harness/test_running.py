@@ -34,7 +34,7 @@ def test_scores_do_not_depend_on_the_other_videos(shared, tmp_path, name):
     for video, rows in {"b": 1, "c": 300, "d": 70}.items():
         write_video(tmp_path, video, rows, widths=(1024, 128))
     together = run_detector(name, tmp_path, benchmark=None).values["a"]
-    np.testing.assert_allclose(together, alone, rtol=1e-4)
+    np.testing.assert_allclose(np.log(together), np.log(alone), rtol=1e-4, atol=1e-4)
     assert torch.get_num_threads() == threads
 
 

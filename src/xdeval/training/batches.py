@@ -1,7 +1,6 @@
 """Batches, cut into chunks of similar length so that almost no padding is computed."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 
 from xdeval.arrays import Array, Flags, Integers
+from xdeval.executors import read_ahead
 from xdeval.training.readers import CpuReader, GpuReader
 from xdeval.training.store import Store
 
@@ -54,13 +54,8 @@ class Batches:
     def shuffled(self, random: np.random.Generator) -> Iterator[Batch]:
         """One epoch. The next batch is read while this one trains, and then takes its memory."""
         order = random.permutation(self.samples)
-        with ThreadPoolExecutor(1) as thread:
-            ahead = thread.submit(self._load, order[: self.size], self._reader)
-            for first in range(self.size, len(order), self.size):
-                batch = ahead.result()
-                ahead = thread.submit(self._load, order[first : first + self.size], self._reader)
-                yield batch
-            yield ahead.result()
+        parts = np.split(order, range(self.size, len(order), self.size))
+        return read_ahead(self._load(samples, self._reader) for samples in parts)
 
     def rows_of(self, samples: Integers) -> Tensor:
         """Every row of these samples, with the streams side by side."""

@@ -10,6 +10,7 @@ from xdeval.arrays import Array
 from xdeval.detectors.checkpoints import read_tensors
 from xdeval.detectors.modules import choose_device
 from xdeval.errors import InputError
+from xdeval.executors import read_ahead
 from xdeval.video.allocator import keep_freed_memory
 from xdeval.video.backbones import BACKBONES, Backbone
 from xdeval.video.hub import find_snapshot
@@ -28,8 +29,8 @@ Rows = dict[str, Array]
 class Extractor:
     def __init__(self, plans: Sequence[Plan], device: str | None = None) -> None:
         keep_freed_memory()
-        device = choose_device(device)
-        self._backbones = {plan.stream: load_backbone(plan, device) for plan in plans}
+        self._device = choose_device(device)
+        self._backbones = {plan.stream: load_backbone(plan, self._device) for plan in plans}
         sides = {backbone.side for backbone in self._backbones.values()}
         self.sides, self.listens = sides - {0}, 0 in sides
 
@@ -45,8 +46,9 @@ class Extractor:
     ) -> Iterator[Rows]:
         """One decode for all the streams, a few snippets at a time."""
         snippets = recording.snippets(self.sides, sound=self.listens, progress=progress)
-        while batch := list(islice(snippets, SNIPPETS_AT_ONCE)):
-            yield self(batch)
+        batches = iter(lambda: list(islice(snippets, SNIPPETS_AT_ONCE)), [])
+        # On a CPU, decoding beside the networks only disturbs their threads.
+        yield from map(self, batches if self._device == "cpu" else read_ahead(batches))
 
 
 @lru_cache(maxsize=8)  # A worker is handed one video at a time, and keeps its networks.
