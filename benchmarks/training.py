@@ -7,6 +7,7 @@ Each contender first warms up for one epoch. They then take turns, an epoch at a
 """
 
 import argparse
+import importlib
 import sys
 import tempfile
 from pathlib import Path
@@ -25,16 +26,17 @@ from xdeval.training.store import open_store
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def authors_epoch(checkout, videos, scratch):
+def import_authors(checkout, *names, device="cpu"):
     sys.path.insert(0, str(checkout))
-    import dataset
-    import model
-    import option
-    import train
-
-    if DEVICE == "cpu":  # Their layers name the GPU.
+    if device == "cpu":  # Their layers name the GPU.
         move = torch.Tensor.to
         torch.Tensor.to = lambda t, *a, **k: move(t, *("cpu" if x == "cuda" else x for x in a), **k)
+    return map(importlib.import_module, names)
+
+
+def authors_epoch(checkout, videos, scratch):
+    names = "dataset", "model", "option", "train"
+    dataset, model, option, train = import_authors(checkout, *names, device=DEVICE)
     settings = option.parser.parse_args([])
     for at, name in enumerate(["rgb_list", "audio_list"]):
         paths = [f"{array.path}\n" for video in videos for array in video.streams[at].arrays]

@@ -19,6 +19,10 @@ VIDEO_PEERS = "--i3d pytorch-i3d --vggish torchvggish"
 SECTIONS = {
     "metrics": "metrics.py VadCLIP",
     "commands": "commands.py",
+    "score-sizes": "sizes.py scores",
+    "feature-sizes": "sizes.py features synthetic-test",
+    "training-sizes": "sizes.py training synthetic-test",
+    "video-sizes": "sizes.py video .",
     "layouts": "layouts.py",
     "intervals": "intervals.py",
     "detectors": "detectors.py synthetic-test --peers .",
