@@ -244,3 +244,11 @@ def test_memory_does_not_grow_with_the_length(sound_seconds, tmp_path):
         tracemalloc.stop()
     assert count == 89
     assert peak < 500_000  # The sound alone is 3.8 MB.
+
+
+def test_tags_in_an_old_encoding_do_not_stop_a_video(tmp_path):
+    clip = write_clip(tmp_path / "a.mkv", 1.5, codec="ffv1")
+    assert b"Lavf" in clip.read_bytes()
+    clip.write_bytes(clip.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    snippets, recording = read(clip)
+    assert (len(snippets), recording.damaged) == (2, False)

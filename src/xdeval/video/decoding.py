@@ -27,6 +27,14 @@ LENGTH_SLACK_SECONDS = 0.5
 UNTIMED_FORMATS = ("avi", "asf")
 
 
+def open_container(address: str, **options: Any) -> InputContainer:
+    # PyAV 18, the last for Python 3.11, otherwise refuses a title that is not UTF-8.
+    if av.__version__.startswith("18."):
+        options["metadata_errors"] = "replace"
+    container: InputContainer = av.open(address, "r", **options)
+    return container
+
+
 class Clock:
     """Makes one track's timestamps continuous."""
 
@@ -83,7 +91,7 @@ class Decoder:
         """The timeout is for a source that goes on sending packets, but no pictures."""
         if sound and self.audio is not None and self.audio.codec_context is None:
             raise InputError("its sound is in a codec that cannot be decoded; convert it to AAC")
-        self.video.thread_type = "AUTO"
+        self.video.codec_context.thread_type = "AUTO"
         for packet in self._packets(timeout_seconds):
             if packet.pts is not None and packet.time_base:
                 end = float((packet.pts + (packet.duration or 0)) * packet.time_base)

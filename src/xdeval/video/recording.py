@@ -11,7 +11,7 @@ from xdeval.benchmark.ids import join_key, video_name
 from xdeval.errors import InputError, counted, naming
 from xdeval.features import Progress
 from xdeval.files import PathLike
-from xdeval.video.decoding import Decoder
+from xdeval.video.decoding import Decoder, open_container
 from xdeval.video.grid import SNIPPET_SECONDS
 from xdeval.video.snippets import Cutter, Snippet
 from xdeval.video.sound import Sound, SoundTrack
@@ -61,7 +61,7 @@ def open_file(path: Path) -> Iterator[Decoder]:
         raise InputError("is not a file; check the path")
     try:
         # Without the prefix, FFmpeg would take a name with a colon for an address.
-        with av.open(f"file:{path}", metadata_errors="replace") as container:
+        with open_container(f"file:{path}") as container:
             yield Decoder(container)
     except av.FFmpegError as error:
         raise InputError(

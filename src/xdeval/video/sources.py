@@ -12,7 +12,7 @@ import av
 from av.container import InputContainer
 
 from xdeval.errors import InputError
-from xdeval.video.decoding import Decoder
+from xdeval.video.decoding import Decoder, open_container
 from xdeval.video.grid import SNIPPET_SECONDS
 from xdeval.video.monitor import Notice
 from xdeval.video.snippets import Cutter, Snippet
@@ -107,12 +107,11 @@ class LiveSource:
     def _open(self) -> InputContainer:
         is_camera = self._address.startswith("/dev/video")
         timeout = self._connection.timeout_seconds
-        return av.open(
+        return open_container(
             self._address,
             format=self._connection.input_format or ("v4l2" if is_camera else None),
             options={"analyzeduration": f"{PROBE_SECONDS}000000", "rtsp_flags": "prefer_tcp"},
             timeout=(timeout + PROBE_SECONDS, timeout),
-            metadata_errors="replace",
         )
 
     def _offset(self) -> float:
