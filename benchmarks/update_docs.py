@@ -4,9 +4,11 @@
 
 WORK holds the peers' checkouts, each under its repository's name: XDVioDet, VadCLIP, MACIL_SD,
 cma_xdVioDet, HyperVD, pytorch-i3d, torchvggish and mmaction2. Synthetic features (25 GB) are
-written there when a section first needs them.
+written there when a section first needs them. The gpu- sections run only if named, and
+the others never use a GPU.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -32,27 +34,39 @@ SECTIONS = {
     "video-networks": f"video_networks.py {VIDEO_PEERS} --c3d mmaction2",
     "video-stream": f"video_stream.py {VIDEO_PEERS}",
 }
+ON_A_GPU = {
+    "gpu-detectors": SECTIONS["detectors"] + " --device cuda --workers 8 --rounds 1",
+    "gpu-training-step": "training.py XDVioDet synthetic-quarter",
+    **{
+        f"gpu-{name}": SECTIONS[name]
+        for name in ("training-epoch", "video-networks", "video-stream")
+    },
+}
 FEATURES = {
     "synthetic-test": "detectors_data.py synthetic-test",
     "synthetic-sample": "training_data.py synthetic-sample 256",
+    "synthetic-quarter": "training_data.py synthetic-quarter 1024",
     "synthetic-training": "training_data.py synthetic-training",
 }
 
 
-def run(line, work):
+def run(line, work, *, gpu=False):
     script, *arguments = line.split()
-    return subprocess.check_output([sys.executable, HERE / script, *arguments], cwd=work, text=True)
+    environment = os.environ | ({} if gpu else {"CUDA_VISIBLE_DEVICES": ""})
+    command = [sys.executable, HERE / script, *arguments]
+    return subprocess.check_output(command, cwd=work, text=True, env=environment)
 
 
 def main():
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= SECTIONS.keys():
-        raise SystemExit(f"{__doc__}\nSections: {', '.join(SECTIONS)}")
+    sections = SECTIONS | ON_A_GPU
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= sections.keys():
+        raise SystemExit(f"{__doc__}\nSections: {', '.join(sections)}")
     work = Path(sys.argv[1])
     for name in sys.argv[2:] or SECTIONS:
         for folder, line in FEATURES.items():
-            if folder in SECTIONS[name] and not (work / folder).exists():
+            if folder in sections[name] and not (work / folder).exists():
                 run(line, work)
-        tables = run(SECTIONS[name], work).strip()
+        tables = run(sections[name], work, gpu=name in ON_A_GPU).strip()
         before, _, after = re.split(rf"(?s)(<!-- {name} -->.*?<!-- end -->)", PAGE.read_text())
         PAGE.write_text(f"{before}<!-- {name} -->\n{tables}\n<!-- end -->{after}")
         print(tables)

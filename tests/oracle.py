@@ -9,6 +9,7 @@ from sklearn.metrics import auc, average_precision_score, precision_recall_curve
 
 
 def metrics(scores, labels):
+    scores = np.asarray(scores, float)  # From 1.10, scikit-learn counts in the scores' precision.
     precision, recall, _ = precision_recall_curve(labels, scores)
     return {
         "ap": 100 * auc(recall, precision),

@@ -6,11 +6,14 @@ jobs:
   tests:
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    strategy:
+      matrix:
+        python: ["3.11", "3.13"] # They install different major versions of PyAV.
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
       - run: sudo apt-get update && sudo apt-get install -y poppler-utils texlive-latex-recommended
       # The runner has no mirror of the public data, so the tests that need it may skip here.
       - run: env -u CI ./run-tests

@@ -44,6 +44,15 @@ def test_bfloat16_is_close_and_makes_no_ties(released, cases, name, mode, device
     assert len(set(quick)) > 0.98 * len(set(exact))
 
 
+@pytest.mark.parametrize(("name", "mode"), HEADS)
+def test_videos_scored_together_match_the_authors(shared, released, cases, name, mode, device):
+    recorded = np.load(shared / f"reference/{name.replace('-', '_')}.npz")
+    field = {"hlnet": f"{mode}_scores", "hypervd": "scores_float64"}.get(name, "scores")
+    scorer = released[name].scorer(mode, device=device)
+    for case, scores in zip(cases, scorer.means(list(cases.values())), strict=True):
+        assert abs(scores - recorded[f"{case}/{field}"]).max() < 1e-5
+
+
 def test_padding_and_neighbours_in_a_batch_change_nothing(shared, released, cases):
     recorded = np.load(shared / "reference/hlnet.npz")
     lengths = [1, 5, 33, 200]

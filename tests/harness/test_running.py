@@ -38,6 +38,15 @@ def test_scores_do_not_depend_on_the_other_videos(shared, tmp_path, name):
     assert torch.get_num_threads() == threads
 
 
+def test_a_fault_among_videos_scored_together_names_its_own(shared, tmp_path):
+    for video, rows in {"a": 9, "b": 8, "c": 7}.items():
+        write_video(tmp_path, video, rows, widths=(1024, 128))
+    for path in tmp_path.rglob("b__[0-9].npy"):
+        np.save(path, np.full((8, 1024), 3e38, np.float32))
+    with pytest.raises(InputError, match=r"^b: the detector's result"):
+        run_detector("hlnet", tmp_path, benchmark=None)
+
+
 def test_a_stream_one_row_off_still_gives_the_protocols_count(shared, tmp_path):
     benchmark = load_benchmark().subset([0, 1, 2, 700])
     rows, written = snippets_of(benchmark), {}

@@ -43,7 +43,7 @@ def network_detector(
 ) -> Detector:
     """One of our own modules as a detector, with the modes of its architecture."""
     scorers = {
-        mode: ModuleScorer(module.eval(), method, independent=True)
+        mode: ModuleScorer(module.eval(), method, independent=True, takes_lengths=True)
         for mode, method in release.methods.items()
     }
     return Detector(

@@ -1,6 +1,6 @@
 """What a detector is: the streams that it needs, and a scoring function for each of its modes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -29,23 +29,15 @@ class Scorer:
 
     independent = False
     """Whether crops never affect each other and calls may overlap."""
+    rows_together = 0
+    """How many rows of several videos it would rather be given in one call of `means`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
     def __call__(self, *streams: Array) -> Array:
         """Checked scores of shape (crops, snippets), or (1, snippets) if crops were pooled."""
-        crops, snippets = max(map(len, streams)), streams[0].shape[1]
-        result = self.unchecked(*streams)
-        with naming("the detector's result"):
-            scores = as_numbers(result)
-            if scores.shape not in ((snippets,), (1, snippets), (crops, snippets)):
-                raise InputError(
-                    f"has shape {scores.shape}; return a score for each snippet, as "
-                    f"({crops}, {snippets}) or ({snippets},)"
-                )
-            require_finite(scores)
-        return np.atleast_2d(scores)
+        return checked_scores(self.unchecked(*streams), streams)
 
     def unchecked(self, *streams: Array) -> Any:
         # The arrays are used again by windows and audits, and a function may write to its input.
@@ -55,6 +47,10 @@ class Scorer:
         """The video's scores: the mean over crops."""
         scores: Array = self(*streams).mean(axis=0, dtype=np.float64)
         return scores
+
+    def means(self, videos: Sequence[Sequence[Array]]) -> Iterator[Array]:
+        """The scores of each video. A fault is raised when its video's turn comes."""
+        return (self.mean(*streams) for streams in videos)
 
     def placed(self, device: str | None, precision: Precision) -> "Scorer":
         if device not in (None, "cpu") or precision != "float32":
@@ -68,6 +64,19 @@ class Scorer:
     def workers(self, videos: int) -> Iterator[int]:
         """How many of these videos to score at once."""
         yield 1
+
+
+def checked_scores(result: Any, streams: Sequence[Array]) -> Array:
+    crops, snippets = max(map(len, streams)), streams[0].shape[1]
+    with naming("the detector's result"):
+        scores = as_numbers(result)
+        if scores.shape not in ((snippets,), (1, snippets), (crops, snippets)):
+            raise InputError(
+                f"has shape {scores.shape}; return a score for each snippet, as "
+                f"({crops}, {snippets}) or ({snippets},)"
+            )
+        require_finite(scores)
+    return np.atleast_2d(scores)
 
 
 class TrailingWindow(Scorer):

@@ -1,21 +1,22 @@
 """PyTorch modules as detectors: devices, precision and threads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from xdeval.arrays import Array
-from xdeval.detectors.interface import Precision, Scorer
+from xdeval.detectors.interface import Precision, Scorer, checked_scores
 from xdeval.errors import InputError, choose
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
-# Crops are scored together up to this many rows, which bounds the memory of a long video.
-ROWS_AT_ONCE = {"cpu": 4096, "cuda": 32_768}
+# Crops and short videos are scored together up to this many rows, which bounds the memory.
+ROWS_AT_ONCE = {"cpu": 4096, "cuda": 16_384}
 # More threads than this wait for the interpreter's lock.
 MAX_WORKERS = 4
 
@@ -29,22 +30,39 @@ class ModuleScorer(Scorer):
     independent: bool = False
     device: str = "cpu"
     precision: Precision = "float32"
+    takes_lengths: bool = False
+    """Whether the method takes `lengths`, and then ignores the padding after them."""
 
     def unchecked(self, *streams: Array) -> Tensor:
         return self.logits(*streams).double().sigmoid()
 
     def logits(self, *streams: Array) -> Tensor:
         """(crops, snippets), on the CPU."""
+        return self._forward(as_tensors(*streams), None)
+
+    def means(self, videos: Sequence[Sequence[Array]]) -> Iterator[Array]:
+        if not self.rows_together or len(videos) == 1:
+            yield from super().means(videos)
+            return
+        crops = [max(map(len, streams)) for streams in videos]
+        lengths = [streams[0].shape[1] for streams in videos]
+        batch = [_padded(each, crops, self.device) for each in zip(*videos, strict=True)]
+        logits = self._forward(batch, torch.from_numpy(np.repeat(lengths, crops)))
+        parts = logits.double().sigmoid().split_with_sizes(crops)
+        for streams, length, scores in zip(videos, lengths, parts, strict=True):
+            yield checked_scores(scores[:, :length], streams).mean(axis=0)
+
+    def _forward(self, tensors: Sequence[Tensor], lengths: Tensor | None) -> Tensor:
         forward: Callable[..., Tensor] = getattr(self._module_here(), self.method)
-        tensors, kind = as_tensors(*streams), torch.device(self.device).type
-        step = max(1, ROWS_AT_ONCE[kind] // tensors[0].shape[1])
-        parts = []
+        kind, (crops, snippets, _) = torch.device(self.device).type, tensors[0].shape
+        step, parts = max(1, ROWS_AT_ONCE[kind] // snippets), []
         lower = self.precision != "float32"
         with torch.inference_mode(), torch.autocast(kind, torch.bfloat16, enabled=lower):
-            for crops in zip(*(torch.split(tensor, step) for tensor in tensors), strict=True):
+            for some in (slice(first, first + step) for first in range(0, crops, step)):
                 # A module that we know nothing of may write to its input.
-                inputs = [crop.to(self.device, copy=not self.independent) for crop in crops]
-                parts.append(_as_logits(forward(*inputs), inputs[0].shape[:2]))
+                inputs = [each[some].to(self.device, copy=not self.independent) for each in tensors]
+                told = {} if lengths is None else {"lengths": lengths[some].to(self.device)}
+                parts.append(_as_logits(forward(*inputs, **told), inputs[0].shape[:2]))
         return torch.cat(parts)
 
     def step(self, *streams: Array, history: Tensor | None) -> tuple[float, Tensor]:
@@ -59,7 +77,10 @@ class ModuleScorer(Scorer):
         choose("precision", precision, PRECISIONS)
         device = choose_device(device)
         self.module.to(device).eval()
-        return replace(self, device=device, precision=precision)
+        placed = replace(self, device=device, precision=precision)
+        if self.takes_lengths:
+            placed.rows_together = ROWS_AT_ONCE[torch.device(device).type]
+        return placed
 
     @contextmanager
     def workers(self, videos: int) -> Iterator[int]:
@@ -90,6 +111,15 @@ def as_tensors(*streams: Array) -> list[Tensor]:
     """Each stream with the same number of crops, without copying."""
     crops = max(map(len, streams))
     return [torch.from_numpy(stream).float().expand(crops, -1, -1) for stream in streams]
+
+
+def _padded(videos: Sequence[Array], crops: Sequence[int], device: str) -> Tensor:
+    """One stream of several videos, with zeros after the shorter ones."""
+    longest = max(video.shape[1] for video in videos)
+    batch = torch.zeros(sum(crops), longest, videos[0].shape[2], device=device)
+    for video, place in zip(videos, batch.split_with_sizes(crops), strict=True):
+        place[:, : video.shape[1]] = torch.from_numpy(video).to(device)
+    return batch
 
 
 def choose_device(device: str | None) -> str:

@@ -6,7 +6,7 @@ from xdeval.detectors import Detector, Precision
 from xdeval.features import FeatureIndex, Progress, Sources
 from xdeval.files import PathLike
 from xdeval.harness.plan import Settings, plan_run
-from xdeval.harness.scoring import map_videos
+from xdeval.harness.scoring import score_videos
 from xdeval.scores import ScoreSet
 
 
@@ -20,7 +20,4 @@ def run_detector(
 ) -> ScoreSet:
     """Score a benchmark's test videos, or with `benchmark=None`, every video found."""
     plan = plan_run(detector, features, precision=precision, **settings)
-    scorer = plan.scorer
-    return plan.score_set(
-        map_videos(lambda _, streams: scorer.mean(*streams), plan.videos, scorer, progress)
-    )
+    return plan.score_set(score_videos(plan.videos, plan.scorer, progress))

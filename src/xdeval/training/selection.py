@@ -5,9 +5,8 @@ import torch
 
 from xdeval.arrays import Array, Flags
 from xdeval.detectors import Mode
-from xdeval.features import StoredVideo
 from xdeval.harness.run import run_detector
-from xdeval.harness.scoring import map_videos
+from xdeval.harness.scoring import score_videos
 from xdeval.metrics.curves import curve
 from xdeval.scores import ScoreSet
 from xdeval.scores.alignment import align
@@ -19,14 +18,14 @@ from xdeval.training.preparation import Prepared
 def validation_ap(run: Prepared, held_out: Flags) -> float:
     """Step AP over whole videos, since training videos have no frame labels."""
 
-    def video_score(_: StoredVideo, streams: list[Array]) -> float:
-        scores = torch.from_numpy(scorer.mean(*streams))[None]
+    def video_score(snippets: Array) -> float:
+        scores = torch.from_numpy(snippets)[None]
         return float(top_k_mean(scores, torch.ones_like(scores, dtype=torch.bool)))
 
-    scorer = run.detector.scorer(device=run.settings.device)
     videos = [run.split.videos[at] for at in np.flatnonzero(held_out)]
-    scores = map_videos(video_score, videos, scorer)
-    return curve(np.array([scores[v.id] for v in videos]), run.split.violent[held_out]).step_ap
+    found = score_videos(videos, run.detector.scorer(device=run.settings.device))
+    scores = np.array([video_score(found[video.id]) for video in videos])
+    return curve(scores, run.split.violent[held_out]).step_ap
 
 
 def score_test_set(run: Prepared, mode: Mode) -> ScoreSet:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from xdeval.detectors.networks.layers import Dense, Taps, full_precision, stacked, windows
+from xdeval.detectors.networks.layers import Dense, Taps, full_precision, key_mask, stacked, windows
 
 QUERIES_AT_ONCE = 512
 
@@ -23,25 +23,27 @@ class CMA(nn.Module):
         )
         self.head = Taps(128, 1, 7)
 
-    def forward(self, rgb: Tensor, audio: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, audio: Tensor, lengths: Tensor | None = None) -> Tensor:
         """(batch, snippets, 1024) and (batch, snippets, 128) to logits (batch, snippets)."""
         snippets, rgb = rgb.shape[1], stacked(rgb)
         key, value = (layer(rgb)[:, :snippets] for layer in (self.key, self.value))
-        attended = self._attend(self.query(stacked(audio)), key, value)
+        attended = self._attend(self.query(stacked(audio)), key, value, key_mask(key, lengths))
         hidden = self.feed_forward(self.mix(attended).add_(rgb)).float()
         with full_precision(hidden):
             logits: Tensor = self.head(windows(hidden, before=6, after=0))
         return logits[:, :snippets, 0]
 
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
         """Attention with a bonus for each distance in time."""
         distances = torch.arange(1 - query.shape[1], key.shape[1], device=key.device).float()
         bonuses = (-(self.distance_weight * distances**2 + self.distance_bias).abs()).exp()
         # With the queries in reverse, each row of the matrix is a window on that one vector.
         matrix = bonuses.to(query.dtype).unfold(0, key.shape[1], 1)
         queries = torch.split(query.flip(1)[:, None], QUERIES_AT_ONCE, dim=2)
-        parts = [
-            functional.scaled_dot_product_attention(block, key[:, None], value[:, None], rows)
-            for block, rows in zip(queries, torch.split(matrix, QUERIES_AT_ONCE), strict=True)
-        ]
+        parts = []
+        for block, rows in zip(queries, torch.split(matrix, QUERIES_AT_ONCE), strict=True):
+            bias = rows if mask is None else rows.where(mask, -torch.inf)
+            parts.append(
+                functional.scaled_dot_product_attention(block, key[:, None], value[:, None], bias)
+            )
         return torch.cat(parts, dim=2)[:, 0].flip(1)

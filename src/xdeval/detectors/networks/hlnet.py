@@ -91,11 +91,11 @@ class HLNet(nn.Module):
             offline = self.offline_head(torch.cat(outputs, dim=2))
         return offline[:, :snippets, 0], online[:, :snippets]
 
-    def offline(self, *streams: Tensor) -> Tensor:
-        return self.forward(*streams)[0]
+    def offline(self, *streams: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return self.forward(*streams, lengths=lengths)[0]
 
-    def online(self, *streams: Tensor) -> Tensor:
-        """The causal logits alone, for which no graph is built."""
+    def online(self, *streams: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """The causal logits alone. They need no graph, and padding cannot reach back to them."""
         return self.step(*streams, history=None)[0]
 
     def step(self, *streams: Tensor, history: Tensor | None) -> tuple[Tensor, Tensor]:

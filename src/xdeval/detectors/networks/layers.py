@@ -66,6 +66,11 @@ def real_rows(rows: Tensor, lengths: Tensor | int) -> Tensor:
     return real.float().expand(len(rows), -1)[..., None]
 
 
+def key_mask(keys: Tensor, lengths: Tensor | None) -> Tensor | None:
+    """(batch, 1, 1, snippets) for attention: False for padding."""
+    return None if lengths is None else real_rows(keys, lengths).bool().mT[:, None]
+
+
 def windows(rows: Tensor, *, before: int, after: int) -> Tensor:
     """Each row side by side with its neighbours, earliest first, and zeros past the ends."""
     padded = functional.pad(rows, (0, 0, before, after))

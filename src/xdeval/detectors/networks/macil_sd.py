@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from xdeval.detectors.networks.layers import Dense, full_precision, stacked
+from xdeval.detectors.networks.layers import Dense, full_precision, key_mask, stacked
 
 WIDTH = 128
 HEADS = 4
@@ -24,20 +24,20 @@ class MacilSD(nn.Module):
         )
         self.head = Dense(WIDTH, 1)
 
-    def forward(self, rgb: Tensor, audio: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, audio: Tensor, lengths: Tensor | None = None) -> Tensor:
         """(batch, snippets, 1024) and (batch, snippets, 128) to logits (batch, snippets)."""
         seen, heard = self.embed_rgb(stacked(rgb)), self.embed_audio(stacked(audio))
-        snippets = rgb.shape[1]
-        return self._logits(seen, heard, snippets) + self._logits(heard, seen, snippets)
+        snippets, mask = rgb.shape[1], key_mask(rgb, lengths)
+        return self._logits(seen, heard, snippets, mask) + self._logits(heard, seen, snippets, mask)
 
-    def _logits(self, own: Tensor, other: Tensor, snippets: int) -> Tensor:
+    def _logits(self, own: Tensor, other: Tensor, snippets: int, mask: Tensor | None) -> Tensor:
         """One stream attends to the other. The same layer serves both directions."""
         query, key, value = (
             rows.unflatten(2, (HEADS, -1)).transpose(1, 2)
             for rows in (self.query(self.query_norm(own)), self.key(other), self.value(other))
         )
         attended = functional.scaled_dot_product_attention(
-            query, key[:, :, :snippets], value[:, :, :snippets]
+            query, key[:, :, :snippets], value[:, :, :snippets], mask
         )
         hidden = own.float() + self.mix(attended.transpose(1, 2).flatten(2))
         hidden = hidden + self.feed_forward(hidden)
