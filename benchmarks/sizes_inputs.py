@@ -53,5 +53,5 @@ INPUTS = {
     "scores": (write_scores, COPIES),
     "features": (write_features, COPIES),
     "training": (write_training_set, {f"{count} videos": count for count in (8, 80, 800)}),
-    "video": (write_video, {f"{seconds} s of 720p": seconds for seconds in (10, 30, 120)}),
+    "video": (write_video, {f"{seconds} s of 720p": seconds for seconds in (20, 40, 120)}),
 }

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
@@ -16,7 +15,6 @@ WEIGHTS = {"own-rgb": "rgb.pt", "own-audio": "audio.pt"}
 STREAMS = "own-rgb=rgb,own-audio=audio"
 NETWORKS = "--crops 1 --weights own-rgb=rgb.pt --weights own-audio=audio.pt"
 DETECTOR = f"--detector video_stream:detector {NETWORKS}"
-BUDGET = 1200  # Three alarms in 9 s, so that the shortest clip is enough.
 
 
 @dataclass(frozen=True)
@@ -26,9 +24,21 @@ class Job:
     function: Callable | None = None
 
     def arguments(self):
-        labels = Path("labels.csv")
-        first_video = labels.read_text().split()[1].split(",")[0] if labels.exists() else ""
-        return f"{self.command} {self.rest}".replace("FIRST", first_video).split()
+        words = f"{self.command} {self.rest}".split()
+        found = {"FIRST": _first_video, "BUDGET": _budget}
+        return [found[word]() if word in found else word for word in words]
+
+
+def _first_video():
+    return load_benchmark().ids[0]
+
+
+def _budget():
+    """A little over the three alarms that the clip must allow."""
+    import av
+
+    with av.open("clip.mp4") as clip:
+        return 3.5 * 3600 * av.time_base / clip.duration
 
 
 def evaluate():
@@ -106,7 +116,7 @@ def detect_all():
 
 
 def calibrate_threshold():
-    _video().calibrate_threshold(_detector(), "clip.mp4", budget=BUDGET)
+    _video().calibrate_threshold(_detector(), "clip.mp4", budget=_budget())
 
 
 def watch():
@@ -140,7 +150,7 @@ JOBS = {
     "video": [
         Job("extract", f"clip.mp4 --out features --streams {STREAMS} {NETWORKS}", extract_features),
         Job("detect", f"clip.mp4 {DETECTOR}", detect_all),
-        Job("calibrate", f"clip.mp4 {DETECTOR} --budget {BUDGET}", calibrate_threshold),
+        Job("calibrate", f"clip.mp4 {DETECTOR} --budget BUDGET", calibrate_threshold),
         Job("stream", f"clip.mp4 {DETECTOR}", watch),
     ],
 }

@@ -102,3 +102,12 @@ def test_holm_by_hand():
 def test_p_value_by_hand():
     assert p_value(np.zeros(99)) == 1
     assert p_value(np.arange(-3.5, 95)) == pytest.approx(2 * 5 / 100)
+
+
+@pytest.mark.parametrize("block", [1, 15, 16, 17, 10_000])
+def test_runs_are_found_across_blocks(monkeypatch, block):
+    monkeypatch.setattr("xdeval.metrics.curves._FRAMES_AT_ONCE", block)
+    random = np.random.default_rng(0)
+    scores = np.repeat(random.integers(9, size=40) / 8, 16)
+    labels = np.repeat(random.integers(2, size=16), 40)
+    assert compute_ap(scores, labels) == pytest.approx(oracle.metrics(scores, labels)["ap"])

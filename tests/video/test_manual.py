@@ -42,7 +42,7 @@ def test_a_trained_run_finds_a_planted_event_in_a_new_video(cli, tiny, tmp_path,
         cli("train", "hlnet", "--recipe", "release", *training.split(), *settings.split()).status
         == 0
     )
-    source = write_clip("new.mp4", 16, flashes((8, 12))), "--detector", "run"
+    source = write_clip("new.mp4", 16, flashes((8, 12))), "--detector", "run", "--threshold", 0.9
     (found,) = json.loads(cli("detect", *source, "--mode", "online", "--json").out)["videos"]
     (event,) = found["events"]
     # The head looks back over four snippets, so it may lag by that much.

@@ -20,7 +20,6 @@ from xdeval.detectors.checkpoints import read_tensors
 from xdeval.features import select_videos
 from xdeval.video import extract_features
 from xdeval.video.backbones import BACKBONES
-from xdeval.video.flow import optical_flow
 from xdeval.video.networks import layers
 from xdeval.video.networks.vggish import log_mel
 from xdeval.video.weights import OFFICIAL
@@ -140,6 +139,8 @@ def test_a_flash_and_a_beep_land_in_the_same_snippet_of_every_stream(pinned, tin
 
 
 def test_flow_measures_a_known_shift():
+    from xdeval.video.flow import optical_flow
+
     texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(64, 64)), 2)
     before = np.repeat((128 + 100 * texture / abs(texture).max()).astype(np.uint8)[..., None], 3, 2)
     flow = optical_flow(before[::-1], np.roll(before[::-1], (-1, 3), axis=(0, 1)))

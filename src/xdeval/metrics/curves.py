@@ -21,6 +21,8 @@ Metric = Literal["ap", "step_ap", "roc_auc"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
 METRIC_TITLES: dict[Metric, str] = {"ap": "AP", "step_ap": "Step AP", "roc_auc": "ROC AUC"}
 
+_FRAMES_AT_ONCE = 2**16  # Their comparisons stay in the processor's cache.
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -80,10 +82,12 @@ class Curve:
 def curve(scores: Array, positives: Array, frames: Integers | int = 1) -> Curve:
     """Rank finite scores. `positives` may be boolean when each item is one frame."""
     if isinstance(frames, int):
-        ranked, positives = sort_carrying(scores, positives)
-    else:
-        ranked, order = sort_carrying(scores, np.arange(len(scores)))
-        positives, frames = positives.take(order), frames.take(order)
+        return _curve_of_ranked(*sort_carrying(scores, positives), frames)
+    ranked, order = sort_carrying(scores, np.arange(len(scores)))
+    return _curve_of_ranked(ranked, positives.take(order), frames.take(order))
+
+
+def _curve_of_ranked(ranked: Array, positives: Array, frames: Integers | int) -> Curve:
     violent = np.flatnonzero(positives if positives.dtype == bool else positives > 0)
     if not len(violent):
         raise InputError("the labels have no violent frame, so AP is undefined; check the labels")
@@ -99,7 +103,7 @@ def curve(scores: Array, positives: Array, frames: Integers | int = 1) -> Curve:
     tied = np.flatnonzero(ranked[start - 1] == levels)
     start[tied] = np.searchsorted(ranked, levels[tied])
     if isinstance(frames, int):
-        total = len(scores) * frames
+        total = len(ranked) * frames
         return Curve(hits, total - float(frames) * start, total - float(frames) * stop, total)
     flagged = _from_here_on(frames)
     return Curve(hits, flagged[start], flagged[stop], int(flagged[0]))
@@ -116,21 +120,18 @@ def compute_ap(predictions: Any, ground_truth: Any) -> float:
             f"{len(scores):,} predictions for {len(labels):,} labels; give one of each per frame "
             "(repeat a snippet's score 16 times)"
         )
-    new_run = _changes(scores)
-    new_run[1:] |= labels[1:] != labels[:-1]
-    frames: Integers | int = 1
-    values = scores
-    if np.count_nonzero(new_run) <= len(scores) // 4:
-        starts = np.flatnonzero(new_run)
-        values, labels = scores.take(starts), labels.take(starts)
-        frames = np.diff(starts, append=len(scores))
+    values, labels, frames = _runs(scores, labels) or (scores, labels, None)
     violent = labels == 1
     if np.count_nonzero(violent) + np.count_nonzero(labels == 0) != len(labels):
         raise InputError("ground_truth must hold only 0 and 1; it is the second argument")
     if not np.isfinite(values).all():
         with naming("predictions"):
             require_finite(scores)
-    return curve(values, violent if isinstance(frames, int) else frames * violent, frames).ap
+    if frames is None:
+        return curve(values, violent).ap
+    ranked, both = sort_carrying(values, frames << 1 | violent)
+    frames = both >> 1
+    return _curve_of_ranked(ranked, frames * (both & 1), frames).ap
 
 
 def as_vector(values: Any) -> Array:
@@ -140,6 +141,19 @@ def as_vector(values: Any) -> Array:
     if array.size != max(array.shape, default=1):
         raise InputError(f"has shape {array.shape}; expected one row of values")
     return array.reshape(-1)
+
+
+def _runs(scores: Array, labels: Array) -> tuple[Array, Array, Integers] | None:
+    """The score, label and length of each run of equal frames. None if the runs are short."""
+    parts, found = [(scores[:1], labels[:1], np.zeros(1, np.int64))], 0
+    for first in range(1, len(scores), _FRAMES_AT_ONCE):
+        score, label = (each[first - 1 : first + _FRAMES_AT_ONCE] for each in (scores, labels))
+        starts = np.flatnonzero((score[1:] != score[:-1]) | (label[1:] != label[:-1]))
+        if (found := found + len(starts)) > (first + len(score)) // 4:
+            return None
+        parts.append((score[1:].take(starts), label[1:].take(starts), starts + first))
+    values, classes, starts = map(np.concatenate, zip(*parts, strict=True))
+    return values, classes, np.diff(starts, append=len(scores))
 
 
 def _from_here_on(counts: Array) -> Floats:
