@@ -38,7 +38,7 @@ def _budget():
     import av
 
     with av.open("clip.mp4") as clip:
-        return 3.5 * 3600 * av.time_base / clip.duration
+        return 3.9 * 3600 * av.time_base / clip.duration
 
 
 def evaluate():
@@ -116,7 +116,7 @@ def detect_all():
 
 
 def calibrate_threshold():
-    _video().calibrate_threshold(_detector(), "clip.mp4", budget=_budget())
+    _video().calibrate_threshold(_detector("online"), "clip.mp4", budget=_budget())
 
 
 def watch():
@@ -150,7 +150,7 @@ JOBS = {
     "video": [
         Job("extract", f"clip.mp4 --out features --streams {STREAMS} {NETWORKS}", extract_features),
         Job("detect", f"clip.mp4 {DETECTOR}", detect_all),
-        Job("calibrate", f"clip.mp4 {DETECTOR} --budget BUDGET", calibrate_threshold),
+        Job("calibrate", f"clip.mp4 {DETECTOR} --mode online --budget BUDGET", calibrate_threshold),
         Job("stream", f"clip.mp4 {DETECTOR}", watch),
     ],
 }

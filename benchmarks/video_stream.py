@@ -40,7 +40,7 @@ CASES = [
 
 def write_clip(size, seconds=SECONDS):
     pictures = f"testsrc2=s={size}:r=30:d={seconds},noise=alls=4:allf=t[out0]"
-    sound = f"anoisesrc=r=48000:d={seconds}[out1]"
+    sound = f"anoisesrc=r=48000:seed=0:d={seconds},tremolo=f=0.37:d=1[out1]"  # So scores vary.
     with av.open(f"{pictures};{sound}", "r", "lavfi") as source, av.open(f"{size}.mp4", "w") as out:
         video = out.add_stream("libx264", 30, {"preset": "superfast", "b": "4M"})
         video.width, video.height = map(int, size.split("x"))
@@ -56,10 +56,12 @@ def write_clip(size, seconds=SECONDS):
 def write_weights(i3d, vggish):
     sys.path.append(str(vggish))
     from torchvggish.vggish import _vgg
+    from video_networks import randomised
 
-    torch.manual_seed(0)
-    torch.save(runpy.run_path(f"{i3d}/pytorch_i3d.py")["InceptionI3d"]().state_dict(), "rgb.pt")
-    torch.save(_vgg().state_dict(), "audio.pt")
+    inception = runpy.run_path(f"{i3d}/pytorch_i3d.py")["InceptionI3d"]
+    with torch.no_grad():
+        torch.save(randomised(inception()).state_dict(), "rgb.pt")
+        torch.save(randomised(_vgg()).state_dict(), "audio.pt")
 
 
 def detector():
