@@ -41,7 +41,7 @@ def main():
             command += ["--store", store, "--out", run, "--epochs", 1, "--precision", precision]
             seconds, gigabytes = watch(command)
             epoch = json.loads((run / "result.json").read_text())["seconds"]
-            rows.append((name, f"{epoch:.1f} s", f"{seconds:.0f} s", f"{gigabytes:.2f} GB"))
+            rows.append((name, f"{epoch:.0f} s", f"{seconds:.0f} s", f"{gigabytes:.2f} GB"))
         size = sum(path.stat().st_size for path in store.iterdir()) / 1e9
     print(table(["Run", "The epoch", "Whole command", "Peak private memory"], rows))
     print(f"The store took {size:.1f} GB.")

@@ -37,10 +37,7 @@ SECTIONS = {
 ON_A_GPU = {
     "gpu-detectors": SECTIONS["detectors"] + " --device cuda --workers 8 --rounds 1",
     "gpu-training-step": "training.py XDVioDet synthetic-quarter",
-    **{
-        f"gpu-{name}": SECTIONS[name]
-        for name in ("training-epoch", "video-networks", "video-stream")
-    },
+    **{f"gpu-{name}": SECTIONS[name] for name in ("video-networks", "video-stream")},
 }
 FEATURES = {
     "synthetic-test": "detectors_data.py synthetic-test",
