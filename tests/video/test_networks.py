@@ -91,7 +91,8 @@ def test_a_hub_model_gives_its_own_features_of_the_middle_frame(tiny, tmp_path, 
     clip = write_clip(tmp_path / "a.mkv", 17 / 24, lambda t: frames[round(t * 24)], codec="ffv1")
     (features,) = extracted(clip, f"hf:{tiny}", device=device)
     views = [Image.fromarray(view) for view in (frames[8], frames[8, 4:, 12:])]
-    inputs = AutoImageProcessor.from_pretrained(tiny)(images=views, return_tensors="pt")
+    processor = AutoImageProcessor.from_pretrained(tiny, backend="pil")
+    inputs = processor(images=views, return_tensors="pt")
     expected = AutoModel.from_pretrained(tiny).get_image_features(**inputs).pooler_output
     np.testing.assert_allclose(features[[0, 4], 0], expected.detach(), atol=1e-5)
 
