@@ -197,3 +197,10 @@ def test_text_is_counted_before_it_is_parsed(refuse, tmp_path, monkeypatch, name
         monkeypatch.setattr(f"xdeval.{module}.MAX_VALUES", 20)
     (tmp_path / name).write_text(text)
     refuse(tmp_path / name, "over the limit of 20")
+
+
+def test_an_absurd_time_in_seconds_is_over_the_limit(refuse, tmp_path):
+    labels, scores = tmp_path / "labels.csv", tmp_path / "a.csv"
+    labels.write_text("video,frames,start_frame,end_frame\na,49,0,16\nb,49,,\n")
+    scores.write_text("video,start_s,end_s,score\na,1e30,1,1\nb,0,2,1\n")
+    refuse(scores, "over the limit", "--annotations", labels, "--fps", 24)
