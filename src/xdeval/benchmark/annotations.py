@@ -6,7 +6,7 @@ from xdeval.arrays import require_within_limit
 from xdeval.benchmark.catalog import SNIPPET_FRAMES, XD_FPS
 from xdeval.benchmark.label_rows import read_rows
 from xdeval.benchmark.label_tables import is_events_header, read_events
-from xdeval.benchmark.labels import Annotations, Event, VideoLabels
+from xdeval.benchmark.labels import MAX_FPS, Annotations, Event, VideoLabels
 from xdeval.errors import InputError, listing, naming
 from xdeval.tabular.table import find_table
 
@@ -15,8 +15,8 @@ def read_annotations(
     path: Path, *, fps: float | None = None, resampled: bool = False
 ) -> Annotations:
     """`fps` is the videos' own rate. `resampled` says that xdeval scored them at 24 a second."""
-    if fps is not None and not 0 < fps < 10_000:
-        raise InputError(f"--fps must be above 0 and below 10,000, not {fps}")
+    if fps is not None and not 0 < fps < MAX_FPS:
+        raise InputError(f"--fps must be above 0 and below {MAX_FPS:,}, not {fps}")
     with naming(path):
         if table := find_table(path, is_events_header):
             annotations = read_events(table, fps, XD_FPS if resampled else None)
@@ -44,10 +44,11 @@ def _resample(video: VideoLabels, *, in_seconds: bool) -> None:
         )
     if video.fps != XD_FPS:
         video.frame_count = None  # Its length is then that of its scores.
-        scale = 1 if in_seconds else XD_FPS / (video.fps or XD_FPS)
-        starts = [round(event.start * scale) for event in video.events]
-        video.events = [
-            Event(start, max(round(event.end * scale), start + 1), event.kind)
-            for start, event in zip(starts, video.events, strict=True)
-        ]
+        if video.fps and not in_seconds:
+            video.events = [_scaled(event, XD_FPS / video.fps) for event in video.events]
     video.fps = XD_FPS
+
+
+def _scaled(event: Event, scale: float) -> Event:
+    start = round(event.start * scale)
+    return Event(start, max(round(event.end * scale), start + 1), event.kind)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from xdeval.benchmark.ids import join_key
 from xdeval.benchmark.labels import (
+    MAX_FPS,
     NORMAL_CLASSES,
     Annotations,
     VideoLabels,
@@ -75,7 +76,7 @@ def read_events(table: Table, fps: float | None, scored_fps: float | None) -> An
 
 
 def _frame_rate(cell: str) -> float:
-    if not 0 < (rate := parse_number(cell)) < 10_000:
+    if not 0 < (rate := parse_number(cell)) < MAX_FPS:
         raise InputError(f"{cell} is not a frame rate; correct it")
     return rate
 

@@ -9,6 +9,7 @@ from xdeval.errors import InputError
 from xdeval.tabular.cells import parse_count
 
 NORMAL_CLASSES = ("normal", "a", "0", "none", "nonviolent", "nonviolence")
+MAX_FPS = 10_000
 
 
 @dataclass(frozen=True)

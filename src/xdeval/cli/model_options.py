@@ -37,7 +37,11 @@ ModeName = Annotated[
 ]
 PrecisionName = Annotated[
     Literal["float32", "bfloat16"] | None,
-    option("bfloat16 is faster on hardware that has it, and less exact.", "NAME", "--precision"),
+    option(
+        "bfloat16 is faster on hardware that has it, and less exact.",
+        "float32|bfloat16",
+        "--precision",
+    ),
 ]
 
 

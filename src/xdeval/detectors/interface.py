@@ -29,8 +29,6 @@ class Scorer:
 
     independent = False
     """Whether crops never affect each other and calls may overlap."""
-    rows_together = 0
-    """How many rows of several videos it would rather be given in one call of `means`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -47,6 +45,11 @@ class Scorer:
         """The video's scores: the mean over crops."""
         scores: Array = self(*streams).mean(axis=0, dtype=np.float64)
         return scores
+
+    @property
+    def rows_together(self) -> int:
+        """How many rows of several videos it would rather be given in one call of `means`."""
+        return 0
 
     def means(self, videos: Sequence[Sequence[Array]]) -> Iterator[Array]:
         """The scores of each video. A fault is raised when its video's turn comes."""

@@ -40,6 +40,10 @@ class ModuleScorer(Scorer):
         """(crops, snippets), on the CPU."""
         return self._forward(as_tensors(*streams), None)
 
+    @property
+    def rows_together(self) -> int:
+        return ROWS_AT_ONCE[torch.device(self.device).type] if self.takes_lengths else 0
+
     def means(self, videos: Sequence[Sequence[Array]]) -> Iterator[Array]:
         if not self.rows_together or len(videos) == 1:
             yield from super().means(videos)
@@ -77,10 +81,7 @@ class ModuleScorer(Scorer):
         choose("precision", precision, PRECISIONS)
         device = choose_device(device)
         self.module.to(device).eval()
-        placed = replace(self, device=device, precision=precision)
-        if self.takes_lengths:
-            placed.rows_together = ROWS_AT_ONCE[torch.device(device).type]
-        return placed
+        return replace(self, device=device, precision=precision)
 
     @contextmanager
     def workers(self, videos: int) -> Iterator[int]:

@@ -49,10 +49,8 @@ class HyperVD(nn.Module):
         seen, heard = self.embed_rgb(stacked(rgb)).float(), stacked(audio).float()
         with full_precision(seen):
             exact = _exponential_map(torch.cat([seen, heard], dim=2).double())
-            points, real = (
-                exact.float(),
-                real_rows(seen, rgb.shape[1] if lengths is None else lengths),
-            )
+            points = exact.float()
+            real = real_rows(seen, rgb.shape[1] if lengths is None else lengths)
             similar = self.similar(points, _similarity_graph(exact, real))
             nearby = self.nearby(points, decay_graph(math.e, real))
             logits: Tensor = self.head(2 * _mirrored(torch.cat([similar, nearby], dim=2))) + 2
