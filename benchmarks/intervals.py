@@ -12,18 +12,18 @@ import numpy as np
 from score_sets import public_scores
 from timing import table
 
-from xdeval.evaluation.resampling import Resampling
+from xdeval.align import Options
+from xdeval.evaluation.measuring import Resampling
 from xdeval.evaluation.systems import System
 from xdeval.metrics.bootstrap import draw_weights, interval, over_seeds, p_value, resample
 from xdeval.metrics.curves import METRIC_TITLES
-from xdeval.scores.options import Options
 
 TRIALS = int(sys.argv[1]) if sys.argv[1:] else 1000
 RANDOM = np.random.default_rng(0)
 
 
 def population(index):
-    timeline = System.load(public_scores(index), Options()).runs[0].timeline
+    timeline = System.load(public_scores(index), Options()).runs[0]
     groups = Resampling(timeline.benchmark).group_of_video[timeline.video_of]
     return timeline.curve(), (timeline.scores, timeline.positives, timeline.frames, groups)
 

@@ -3,6 +3,7 @@
 python benchmarks/metrics.py [VADCLIP_CHECKOUT]
 """
 
+from xdeval.benchmark.label_files import read_labels
 import runpy
 import sys
 import time
@@ -17,13 +18,12 @@ from sklearn.metrics import auc, precision_recall_curve
 from timing import duration, race, table
 
 import xdeval
+from xdeval.align import Options
 from xdeval.assets import fetch
-from xdeval.benchmark.annotations import read_annotations
-from xdeval.benchmark.catalog import XD_CLASS_EVENTS
+from xdeval.benchmark.catalog import XD_CLASS_SPANS
 from xdeval.benchmark.ids import join_key
-from xdeval.evaluation.resampling import Resampling
+from xdeval.evaluation.measuring import Resampling
 from xdeval.evaluation.systems import System
-from xdeval.scores.options import Options
 
 BENCHMARK = xdeval.load_benchmark()
 LABELS = BENCHMARK.frame_labels()
@@ -62,7 +62,7 @@ def per_frame(name, frames, labels=LABELS):
 
 
 def bootstrap(name, scores):
-    timeline = System.load(scores, Options()).runs[0].timeline
+    timeline = System.load(scores, Options()).runs[0]
     resampling = Resampling(BENCHMARK)
     # The peer's best case: presorted, one item for each snippet and label, weights drawn already.
     counts = np.concatenate([timeline.positives, timeline.frames - timeline.positives])
@@ -89,10 +89,10 @@ def bootstrap(name, scores):
 
 def segments(checkout):
     theirs = runpy.run_path(str(checkout / "src/utils/xd_detectionMAP.py"))["getDetectionMAP"]
-    scores, labelled = class_scores(), read_annotations(fetch(XD_CLASS_EVENTS)).videos
+    scores, labelled = class_scores(), {v.id: v for v in read_labels(fetch(XD_CLASS_SPANS)).videos}
     events = [
-        [(e.kind, (e.start, e.end)) for e in labelled[join_key(video)].events]
-        if join_key(video) in labelled
+        [(e.kind, (e.start, e.end)) for e in labelled[video].spans]
+        if video in labelled
         else [("A", (0, 16 * len(values)))]
         for video, values in scores.items()
     ]

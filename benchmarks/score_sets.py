@@ -3,10 +3,9 @@
 import numpy as np
 
 import xdeval
+from xdeval.align import Options, align
 from xdeval.assets import fetch
 from xdeval.evaluation.reproduce import PUBLIC_SCORES
-from xdeval.scores.alignment import align
-from xdeval.scores.options import Options
 
 
 def public_path(index):
@@ -16,7 +15,9 @@ def public_path(index):
 
 def public_scores(index):
     aligned = align(public_path(index), Options())
-    return {video: aligned.values[video].astype(np.float32) for video in aligned.benchmark.ids}
+    return {
+        video: aligned.source.values[video].astype(np.float32) for video in aligned.benchmark.ids
+    }
 
 
 def resized(scores, copies, labels_path):
@@ -29,7 +30,7 @@ def resized(scores, copies, labels_path):
     for copy in range(max(copies, 1)):
         for video in benchmark.videos if copies else benchmark.videos[:1]:
             name = f"{copy}.{video.id}"
-            spans = [f"{e.start},{e.end},{video.classes[0]}" for e in video.events] or [",,"]
+            spans = [f"{e.start},{e.end},{video.classes[0]}" for e in video.spans] or [",,"]
             rows += [f"{name},{video.frame_count},{span}" for span in spans]
             values[name] = scores[video.id] * np.float32(random.uniform(0.9, 1))
             frames[name] = video.frame_count

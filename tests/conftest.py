@@ -7,9 +7,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from xdeval.assets import cache_folder, find_on_disk
+from xdeval.benchmark.catalog import DATASETS
 from xdeval.cli import main
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+# Without the full mirror, the files of `xdeval data fetch --all` serve the tests that they can.
+FOLDERS = [SHARED / "mirror", Path(os.environ.get("XDEVAL_MIRROR") or cache_folder())]
+MIRROR = next((folder.resolve() for folder in FOLDERS if folder.is_dir()), FOLDERS[0])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -19,7 +24,7 @@ settings.load_profile("seeded")
 def private_cache_and_no_network(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDEVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("XDEVAL_MIRROR", str(SHARED / "mirror"))
+        patch.setenv("XDEVAL_MIRROR", str(MIRROR))
         yield
 
 
@@ -50,14 +55,37 @@ def shared(need):
 
 
 @pytest.fixture(scope="session")
-def mirrored(shared):
+def mirror(need, private_cache_and_no_network):
+    """A mirror with at least the pinned labels."""
+    pinned = [asset for dataset in DATASETS.values() for asset in dataset.assets]
+    need(all(map(find_on_disk, pinned)), "needs the files of `xdeval data fetch --all`")
+    return MIRROR
+
+
+@pytest.fixture(scope="session")
+def mirrored(mirror, need):
     """Find a file of the mirror by its path inside its repository."""
 
     def find(path):
-        (found,) = shared.glob(f"mirror/*/*/*/{path}")
+        (found,) = need(list(mirror.glob(f"*/*/*/{path}")), f"needs {path} in the mirror")
         return found
 
     return find
+
+
+@pytest.fixture(scope="session")
+def synthetic_files(tmp_path_factory):
+    from synthetic import SyntheticSet
+
+    return SyntheticSet(tmp_path_factory.mktemp("synthetic"))
+
+
+@pytest.fixture
+def synthetic(synthetic_files, monkeypatch):
+    """Pins a made-up test set in place of XD-Violence, and hides every other public file."""
+    monkeypatch.setitem(DATASETS, "xd-violence", synthetic_files.dataset)
+    monkeypatch.setenv("XDEVAL_MIRROR", str(synthetic_files.mirror))
+    return synthetic_files
 
 
 @dataclass
@@ -82,9 +110,9 @@ def cli(capsys, monkeypatch):
 
 @pytest.fixture(scope="session")
 def real(mirrored):
-    from oracle import RealSet
+    from oracle import TestSet
 
-    return RealSet(mirrored)
+    return TestSet(mirrored)
 
 
 @pytest.fixture(scope="session")

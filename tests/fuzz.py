@@ -15,8 +15,8 @@ import numpy as np
 from score_layouts import LAYOUTS
 
 import xdeval
+from xdeval.align.names import match_names
 from xdeval.benchmark.ids import codes_of, join_key, source_of, video_name
-from xdeval.scores.joining import match_names
 from xdeval.training.manifest import read_manifest
 from xdeval.training.recipes import make_recipe, read_config
 

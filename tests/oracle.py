@@ -24,15 +24,15 @@ def expand(positives, frames):
 
 
 @dataclass
-class RealSet:
-    """The XD-Violence test set, read without xdeval."""
+class TestSet:
+    """A test set in the files of XD-Violence, read without xdeval."""
 
+    __test__ = False
     mirrored: object
 
     @cached_property
     def ids(self):
-        lines = self.mirrored("list/audio_test.list").read_text().split()
-        return [line.rpartition("/")[2].removesuffix("__vggish.npy") for line in lines]
+        return sorted(self.frames, key=lambda video: (video not in self.events, video))
 
     @cached_property
     def frames(self):

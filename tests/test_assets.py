@@ -87,7 +87,7 @@ def test_no_network_names_the_file_and_both_remedies(cli, tmp_path, monkeypatch)
         monkeypatch.setenv("XDEVAL_MIRROR", f"http://me:secret@{address}")
         outcome = cli("labels", "--out", tmp_path / "gt.npy")
     assert outcome.status == 2
-    for part in ("xd_test_800.json", address, "XDEVAL_MIRROR", "--annotations"):
+    for part in ("annotations.txt", address, "XDEVAL_MIRROR", "--annotations"):
         assert part in outcome.err
     assert "secret" not in outcome.err
 

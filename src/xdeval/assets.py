@@ -74,7 +74,7 @@ def fetch(asset: Asset) -> Path:
         raise DownloadError(
             f"{path} {state}. Its public address is {asset.address}\n"
             "Refill the mirror with `xdeval data fetch --all --to DIR` on a machine with a "
-            "network, or unset XDEVAL_MIRROR. For labels, --annotations FILE needs no download."
+            "network, or unset XDEVAL_MIRROR. For labels, `annotations=FILE` needs no download."
         )
     if asset.members:
         _download_folder(asset)
@@ -156,7 +156,7 @@ def _download(location: str, *, sha256: str | None, url: str = "") -> None:
             f"cannot download {target.name} from {_without_password(address)} "
             f"({_reason(error)}).\n"
             "Without a network, either set XDEVAL_MIRROR to a folder written elsewhere by "
-            "`xdeval data fetch --to DIR`, or give your own labels with --annotations FILE."
+            "`xdeval data fetch --to DIR`, or give your own labels with `annotations=FILE`."
         ) from None
 
 

@@ -1,4 +1,8 @@
-"""The errors that xdeval raises. Each message names the file, the video and the remedy."""
+"""The errors that xdeval raises. Each message names the file, the video and the remedy.
+
+A message names an option as a Python keyword in backticks, such as `stride=`, `partial=True` or
+`mode='online'`. The command line shows those as its own flags.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping

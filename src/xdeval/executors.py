@@ -29,7 +29,7 @@ def run_jobs(
     Dask runs a job again if its worker dies, so `function` must be safe to repeat.
     """
     if workers < 1:
-        raise InputError(f"--workers must be 1 or more, not {workers}")
+        raise InputError(f"`workers=` must be 1 or more, not {workers}")
     if cluster is None and workers == 1:
         for job in jobs:
             yield job, _attempt(function, job)
@@ -81,7 +81,7 @@ def _start_worker(threads: int) -> None:
 
 @contextmanager
 def _on_cluster(address: str) -> Iterator[Executor]:
-    require_extra("distributed", extra="cluster", purpose="--cluster")
+    require_extra("distributed", extra="cluster", purpose="`cluster=`")
     from distributed import Client
 
     try:

@@ -33,7 +33,7 @@ def evaluate(tmp_path, text, scores=SCORES, encoding="utf-8", **options):
     ],
 )
 def test_label_layouts(tmp_path, text, encoding):
-    result = evaluate(tmp_path, text, encoding=encoding, fps=24)
+    result = evaluate(tmp_path, text, encoding=encoding, fps=24, stride=16)
     assert (result.frames, result.positive_frames) == (192, 48)
     assert result.step_ap == pytest.approx(STEP_AP)
 
@@ -52,19 +52,19 @@ def test_label_layouts(tmp_path, text, encoding):
         ("a 48 96\nc 0 5", "1 of 3 missing: c"),
         ("a 48 96\nc", "1 unknown video: b"),
         ("a 4800 9600", "after its 128 frames"),
-        ("a 2 6", "give --stride"),
+        ("a 2 6", "frames or seconds"),
         ("video,start,end\na,2,4", "frames or seconds"),
-        ("video,start_seconds,end_seconds\na,2,4", "--fps"),
+        ("video,start_seconds,end_seconds\na,2,4", "`fps=`"),
     ],
 )
 def test_label_refusals(tmp_path, text, message):
     with pytest.raises(xdeval.InputError, match=message):
-        evaluate(tmp_path, text)
+        evaluate(tmp_path, text, stride=16)
 
 
 def test_a_violent_id_that_the_labels_lack(tmp_path):
     with pytest.raises(xdeval.InputError, match="no interval for violent c__#1_label_G-0-0"):
-        evaluate(tmp_path, "a 48 96", SCORES | {"c__#1_label_G-0-0": [0.5]})
+        evaluate(tmp_path, "a 48 96", SCORES | {"c__#1_label_G-0-0": [0.5]}, stride=16)
 
 
 def test_own_copy_needs_no_download(real, mirrored, off, tmp_path, monkeypatch):
@@ -112,9 +112,9 @@ def test_a_clip_shorter_than_a_snippet_has_one_score(tmp_path):
 def test_an_unknown_frame_rate_is_never_stored_or_counted_with(cli, tmp_path):
     labels, saved, own = (tmp_path / name for name in ("frames.txt", "saved.npz", "own.npz"))
     labels.write_text("a 48 96")
-    xdeval.save_scores(xdeval.ScoreSet(SCORES), saved)
+    xdeval.save_scores(xdeval.ScoreSet(SCORES, 16), saved)
     assert cli("convert", saved, own, "--annotations", labels).status == 0
-    with pytest.raises(xdeval.InputError, match="--fps"):
+    with pytest.raises(xdeval.InputError, match="`fps=`"):
         evaluate(tmp_path, "video,start_seconds,end_seconds\na,2,4", own)
-    with pytest.raises(xdeval.InputError, match="--fps"):
+    with pytest.raises(xdeval.InputError, match="`fps=`"):
         xdeval.evaluate_events(own, annotations=labels)

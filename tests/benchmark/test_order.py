@@ -23,16 +23,16 @@ def test_a_wrong_order_is_refused_and_named(real, score_sets, order):
     for scores in reversed(score_sets):
         flat = np.concatenate([scores[video] for video in sorted(scores, key=key)])
         for vector in (flat, np.repeat(flat, 16)):
-            with pytest.raises(xdeval.InputError, match=f"--order {order},"):
+            with pytest.raises(xdeval.InputError, match=f"`order='{order}'`,"):
                 xdeval.evaluate(vector)
-        with pytest.raises(xdeval.InputError, match=f"--order {order},"):
+        with pytest.raises(xdeval.InputError, match=f"`order='{order}'`,"):
             xdeval.load_benchmark().average_precision(flat)
     assert xdeval.evaluate(flat, order=order).ap == pytest.approx(78.99734656, abs=1e-6)
     assert xdeval.evaluate(flat, check_order=False).ap == pytest.approx(unchecked_ap, abs=0.005)
 
 
 def test_a_wrong_order_option_is_refused(off):
-    with pytest.raises(xdeval.InputError, match="--order official"):
+    with pytest.raises(xdeval.InputError, match="`order='official'`"):
         xdeval.evaluate(off, order="name")
 
 
@@ -40,7 +40,7 @@ def test_a_wrong_order_option_is_refused(off):
 def test_an_order_with_no_name_is_refused(real, score_sets, shuffled):
     order = [*np.random.default_rng(0).permutation(real.ids[:shuffled]), *real.ids[shuffled:]]
     for scores in score_sets:
-        with pytest.raises(xdeval.InputError, match="--list FILE"):
+        with pytest.raises(xdeval.InputError, match="`list_file=FILE`"):
             xdeval.evaluate(np.concatenate([scores[video] for video in order]))
 
 

@@ -44,9 +44,9 @@ def test_unusable_results_are_refused(result, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"mode": "online"}, "add --window"),
+        ({"mode": "online"}, "add `window="),
         ({"mode": "live"}, "unknown mode"),
-        ({"mode": "offline", "window": 3}, "leave out --mode"),
+        ({"mode": "offline", "window": 3}, "leave out `mode="),
         ({"window": 0}, "at least 1"),
         ({"precision": "bfloat16"}, "plain function"),
     ],
@@ -80,7 +80,7 @@ def test_an_hlnet_trained_on_other_streams(mirrored, released, cases, tmp_path):
     saved = torch.load(mirrored("ckpt/wsanodet_mix2.pkl"), "cpu", weights_only=True)
     saved["conv1d1.weight"] = saved["conv1d1.weight"][:, :1024]
     torch.save({f"module.{key}": value for key, value in saved.items()}, tmp_path / "rgb.pt")
-    with pytest.raises(InputError, match="--streams"):
+    with pytest.raises(InputError, match="`streams="):
         load_detector(tmp_path / "rgb.pt")
     rgb, audio = cases["t33"]
     scores = load_detector(tmp_path / "rgb.pt", streams={"rgb": 1024}).scorer().mean(rgb)

@@ -6,10 +6,10 @@ import pytest
 
 import xdeval
 from xdeval import Seeds
+from xdeval.align import Options
+from xdeval.evaluation.measuring import Resampling
 from xdeval.evaluation.mistakes import find_mistakes
-from xdeval.evaluation.resampling import Resampling
 from xdeval.evaluation.systems import System
-from xdeval.scores.options import Options
 
 
 def noisy(real, seed, scale):
@@ -18,7 +18,7 @@ def noisy(real, seed, scale):
 
 
 def test_a_real_resample_equals_scikit_learn_on_repeated_videos(real):
-    timeline = System.load(real.off, Options()).runs[0].timeline
+    timeline = System.load(real.off, Options()).runs[0]
     resampling = Resampling(timeline.benchmark, 100)
     times = dict(zip(real.ids, resampling.weights[7][resampling.group_of_video], strict=True))
     by_source = {(video.partition("__#")[0], count) for video, count in times.items()}
@@ -85,7 +85,7 @@ def test_mistakes_by_hand(tmp_path):
     labels = tmp_path / "labels.csv"
     labels.write_text("video,frames,start_frame,end_frame\na,81,0,80\nb,145,,\n")
     scores = {"a": [8, 8, 0, 8, 8], "b": [1, 9, 1, 1, 1, 1, 1, 1, 1]}
-    timeline = System.load(scores, Options(annotations=labels)).runs[0].timeline
+    timeline = System.load(scores, Options(annotations=labels)).runs[0]
     mistakes = find_mistakes(timeline)
     assert [dataclasses.astuple(miss) for miss in mistakes.misses] == [
         pytest.approx((0, 32, 48, 20 * 9 / 14))

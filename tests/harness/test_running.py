@@ -69,7 +69,7 @@ def test_faults_in_headers_stop_a_run_before_any_scoring(shared, tmp_path):
         write_video(tmp_path, video, rows)
     audio_path(tmp_path, benchmark.ids[2]).unlink()
     never = Detector(streams=BRIGHTNESS.streams, offline=lambda *_: pytest.fail("scored"))
-    with pytest.raises(InputError, match=r"has no audio file.*--partial"):
+    with pytest.raises(InputError, match=r"has no audio file.*`partial=True`"):
         run_detector(never, tmp_path, benchmark=benchmark)
     scores = run_detector(BRIGHTNESS, tmp_path, benchmark=benchmark, partial=True)
     assert tuple(scores.values) == benchmark.ids[:2]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xdeval
-from xdeval.metrics.events import threshold_for_budget
+from xdeval.metrics.alarms import threshold_for_budget
 
 videos = st.lists(
     st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=1, max_size=12),

@@ -44,13 +44,13 @@ def test_score_files(name):
     assert_same(result.to_dict(), FIGURES["scores"][name])
 
 
-@pytest.mark.parametrize("name", [run for run in FIGURES["runs"] if run != "lavad"])
+@pytest.mark.parametrize("name", FIGURES["runs"])
 def test_the_scores_of_runs(name):
     for mode, expected in FIGURES["runs"][name].items():
         assert_same(xdeval.evaluate(f"runs/{name}", mode=mode, resamples=0).to_dict(), expected)
 
 
-@pytest.mark.parametrize("name", [run for run in FIGURES["runs"] if run != "lavad"])
+@pytest.mark.parametrize("name", FIGURES["runs"])
 def test_the_checkpoints_of_runs(cli, name):
     folders = sorted(Path("runs", name).glob("seed-*")) or [Path("runs", name)]
     for mode, expected in FIGURES["runs"][name].items():

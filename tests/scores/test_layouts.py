@@ -93,7 +93,7 @@ def test_our_format_opens_in_plain_numpy(cli, real, off, tmp_path):
     out = tmp_path / "scores.npz"
     assert cli("convert", off, out, "--modality", "rgb+audio", "--mode", "offline").status == 0
     with np.load(out) as saved:
-        assert json.loads(str(saved["__xdeval__"]))["format_version"] == 1
+        assert json.loads(str(saved["__xdeval__"]))["format_version"] == 2
         assert set(saved) == {*real.ids, "__xdeval__"}
         assert all(np.array_equal(saved[video], real.off[video]) for video in real.ids)
     result = xdeval.evaluate(out, resamples=0)

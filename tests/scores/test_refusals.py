@@ -81,8 +81,8 @@ FIRST = "Bad.Boys.1995__#01-11-55_01-12-40_label_G-B2-B6"
         (lambda s: s.update({FIRST.replace("1995", "1996"): s.pop(FIRST)}), f"is it {FIRST}"),
         (lambda s: s.update(extra=[1.0]), "1 unknown video: extra"),
         (lambda s: s.update({FIRST.lower(): s[FIRST]}), "name the same video"),
-        (lambda s: s.update({FIRST: s[FIRST][:-1]}), f"{FIRST} has 66 scores.*need 67"),
-        (lambda s: s.update({FIRST: np.append(s[FIRST], 0)}), f"{FIRST} has 68 scores"),
+        (lambda s: s.update({FIRST: s[FIRST][:-2]}), f"{FIRST} has 65 scores.*need 67"),
+        (lambda s: s.update({FIRST: np.append(s[FIRST], [0, 0])}), f"{FIRST} has 69 scores"),
         (lambda s: s.update({FIRST: np.repeat(s[FIRST], 16)}), "wrong in 1 video"),
         (lambda s: s.update({FIRST: np.tile(s[FIRST], (5, 1))}), f"{FIRST} has shape"),
         (lambda s: s.update({FIRST: []}), f"{FIRST}: has no scores"),
@@ -151,8 +151,8 @@ def test_folders(refuse, real, tmp_path):
 
 
 def test_a_newer_format(refuse, tmp_path):
-    np.savez(tmp_path / "new.npz", a=[1], __xdeval__='{"format_version": 2}')
-    refuse(tmp_path / "new.npz", "format 2.*upgrade")
+    np.savez(tmp_path / "new.npz", a=[1], __xdeval__='{"format_version": 3}')
+    refuse(tmp_path / "new.npz", "format 3.*upgrade")
 
 
 @pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.pt", "old.pt", "a.pkl", "plain.npy"])

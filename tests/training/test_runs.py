@@ -160,7 +160,7 @@ def test_kill_9_and_resume(flags, tmp_path):
 
 def test_a_finished_run_is_kept(planted, run, tmp_path, monkeypatch):
     copy = shutil.copytree(run, tmp_path / "run")
-    with pytest.raises(xdeval.InputError, match=r"epochs \(2, now 3\).*--overwrite"):
+    with pytest.raises(xdeval.InputError, match=r"epochs \(2, now 3\).*`overwrite=True`"):
         xdeval.train("hlnet", out=copy, epochs=3, **QUICK, **planted)
     with monkeypatch.context() as patch:
         patch.delattr(learners.TopK, "step")

@@ -10,8 +10,8 @@ from distributed import LocalCluster
 import xdeval
 from xdeval.evaluation.results import Comparison
 from xdeval.executors import run_jobs
-from xdeval.report.forms import FORMATS
-from xdeval.report.tables.comparison import comparison_table
+from xdeval.report.results import comparison_table
+from xdeval.report.table import FORMATS
 
 
 @pytest.mark.parametrize("workers", [1, 2])

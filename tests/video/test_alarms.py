@@ -36,7 +36,10 @@ def plain_events(scores, on, off, least, merge):
 def test_events_equal_their_plain_form(scores, off, least, merge):
     rule = AlarmRule(threshold=4, off_threshold=off, min_seconds=least, merge_seconds=merge)
     expected = plain_events(np.array(scores), 4, off, least * 1.5, merge * 1.5)
-    np.testing.assert_allclose([astuple(e) for e in rule.events(scores)], expected, atol=1e-3)
+    edges = np.arange(len(scores) + 1) * 2 / 3
+    np.testing.assert_allclose(
+        [astuple(e) for e in rule.events(scores, edges)], expected, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -60,7 +63,7 @@ def test_the_threshold_is_the_lowest_that_keeps_the_budget_under_any_rule():
     assert alarms(scores[scores < result.threshold].max()) == 21
     assert stats.poisson.cdf(20, 2 * result.upper_per_hour) == pytest.approx(0.05)
     rule = AlarmRule(threshold=result.threshold, off_threshold=0.2, merge_seconds=60)
-    assert 0 < sum(len(rule.events(video)) for video in videos) <= 20
+    assert 0 < sum(len(rule.events(video, np.arange(2701) * 2 / 3)) for video in videos) <= 20
 
 
 def test_calibration_refuses_too_little_footage_and_a_standing_alarm():

@@ -163,7 +163,7 @@ def test_other_weights_are_refused_under_an_official_name_only(random_weights, t
 @pytest.mark.parametrize("stream", OFFICIAL)
 def test_weights_that_a_mirror_lacks_are_named_with_their_address(stream, tmp_path, monkeypatch):
     monkeypatch.setenv("XDEVAL_MIRROR", str(tmp_path))
-    with pytest.raises(DownloadError, match=rf"(?s)https://.*\.pth?\n.*--weights {stream}=FILE"):
+    with pytest.raises(DownloadError, match=rf"(?s)https://.*\.pth?\n.*`weights=.'{stream}': FILE"):
         extract_features(write_clip(tmp_path / "a.mp4", 1), tmp_path, streams=stream)
 
 

@@ -1,6 +1,7 @@
-"""Video ids, annotations and protocols, joined into a Benchmark."""
+"""Video ids, label files and protocols, joined into a Benchmark."""
 
 from xdeval.benchmark.benchmark import Benchmark
-from xdeval.benchmark.loading import load_benchmark
+from xdeval.benchmark.labels import Labels
+from xdeval.benchmark.loading import LabelChoice, load_benchmark
 
-__all__ = ["Benchmark", "load_benchmark"]
+__all__ = ["Benchmark", "LabelChoice", "Labels", "load_benchmark"]

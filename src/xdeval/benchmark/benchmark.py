@@ -1,88 +1,61 @@
 """A test set under one protocol: its videos, the frames scored, and which are violent."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from xdeval.arrays import Array, Flags, Integers, require_finite
-from xdeval.benchmark.catalog import SNIPPET_FRAMES, Dataset, Protocol
-from xdeval.benchmark.grids import Grid, explain_total, grids_for
-from xdeval.benchmark.ids import codes_of, join_key
-from xdeval.benchmark.labels import Event
+from xdeval.arrays import Array, Integers, require_finite
+from xdeval.benchmark.classes import is_violent_word
+from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, leading_word
+from xdeval.benchmark.label_files import ASK_FOR_UNIT, with_frame_counts
+from xdeval.benchmark.labels import Labels, Video
 from xdeval.benchmark.order import OrderCheck, known_orders
-from xdeval.errors import InputError, choose, naming
-from xdeval.metrics.curves import as_vector, curve
-
-
-@dataclass(frozen=True)
-class Video:
-    id: str
-    frame_count: int
-    events: tuple[Event, ...]
-    """As annotated: the protocol says how to read their ends."""
-    annotation_place: int
-    fps: float | None
-    """None where nothing gave the rate of the user's own video."""
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """The codes in an XD-Violence id, or else the classes of the events."""
-        kinds = (kind.strip() for event in self.events for kind in event.kind.split(",") if kind)
-        return (codes_of(self.id) or tuple(dict.fromkeys(kinds))) if self.events else ()
+from xdeval.errors import InputError, choose, listing, naming
+from xdeval.metrics.curves import Curve, as_vector, curve
+from xdeval.timebase import SNIPPET_FRAMES, SNIPPETS, XD_FPS, Grid, TimeBase
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Benchmark:
+class Benchmark(Labels):
     """Frames are numbered through all videos, joined in the official order."""
 
-    dataset: Dataset
-    protocol: Protocol
-    videos: tuple[Video, ...]
-    origin: Literal["pinned", "own labels", "own labels, lengths from the scores"] = "pinned"
-    events_in_seconds: bool = False
-    subset_of: int | None = None
-    """The number of videos in the whole set, when this is only part of it."""
+    @classmethod
+    def of(
+        cls,
+        labels: Labels,
+        score_counts: Mapping[str, int] | None = None,
+        time: TimeBase = SNIPPETS,
+    ) -> "Benchmark":
+        """Labels that lack frame counts take them from each video's number of scores.
+
+        Only the videos with scores are then kept, and those that the labels lack are normal.
+        """
+        if isinstance(labels, Benchmark):
+            return labels
+        values = {each.name: getattr(labels, each.name) for each in fields(Labels)}
+        if not labels.has_lengths:
+            with naming(labels.path):
+                values |= _lengths_from_scores(labels, score_counts, time)
+        benchmark = cls(**values)
+        if not benchmark.is_pinned:
+            with naming(labels.path):
+                benchmark._require_plausible_spans(max(time.stride or 0, SNIPPET_FRAMES))
+        return benchmark
 
     def __repr__(self) -> str:
         return f"<Benchmark {self.name}, {self.protocol.name} protocol, {len(self.ids)} videos>"
-
-    @property
-    def name(self) -> str:
-        return self.dataset.name if self.origin == "pinned" else "custom"
-
-    @property
-    def title(self) -> str:
-        return self.dataset.title if self.origin == "pinned" else "Custom labels"
-
-    @property
-    def lengths_from_scores(self) -> bool:
-        return self.origin == "own labels, lengths from the scores"
-
-    @cached_property
-    def ids(self) -> tuple[str, ...]:
-        return tuple(video.id for video in self.videos)
 
     @cached_property
     def frame_counts(self) -> Integers:
         return np.array([video.frame_count for video in self.videos])
 
     @cached_property
-    def fps(self) -> float | None:
-        """The frame rate, if all the videos are known to have the same."""
-        rates = {video.fps for video in self.videos}
-        return rates.pop() if len(rates) == 1 else None
-
-    @cached_property
-    def violent(self) -> Flags:
-        return np.array([bool(video.events) for video in self.videos])
-
-    @cached_property
     def scored_frames(self) -> Integers:
-        if self.lengths_from_scores:
+        if self.lengths == "from the scores":
             return self.frame_counts
         return self.protocol.scored_frames(self.ids, self.frame_counts)
 
@@ -91,18 +64,13 @@ class Benchmark:
         """Where each video starts, and then the total."""
         return np.append(0, np.cumsum(self.scored_frames))
 
-    @property
-    def event_shift(self) -> tuple[int, int]:
-        return (0, 0) if self.events_in_seconds else self.protocol.shift
-
     @cached_property
     def intervals(self) -> Integers:
         """Rows of (video, start, end) within each video, clipped, with overlaps merged."""
-        start_shift, end_shift = self.event_shift
         rows: list[list[int]] = []
         for index, frames in enumerate(self.scored_frames.tolist()):
-            for event in sorted(self.videos[index].events, key=lambda event: event.start):
-                start, end = max(event.start + start_shift, 0), min(event.end + end_shift, frames)
+            for start, end in sorted(map(self.protocol.bounds, self.videos[index].spans)):
+                start, end = max(start, 0), min(end, frames)
                 if rows and rows[-1][0] == index and start < rows[-1][2]:
                     rows[-1][2] = max(rows[-1][2], end)
                 elif start < end:
@@ -123,24 +91,84 @@ class Benchmark:
 
     @cached_property
     def orders(self) -> dict[str, Integers]:
-        places = np.array([video.annotation_place for video in self.videos])
+        places = np.array([video.place for video in self.videos])
         return known_orders(self.ids, self.violent, places)
 
-    def grids(self, stride: int | None = None) -> list[Grid]:
-        if self.lengths_from_scores:
-            step = stride or SNIPPET_FRAMES
-            return [Grid(step, "as many as saved for", -(-self.frame_counts // step))]
-        return grids_for(self.dataset, self.ids, self.frame_counts, stride=stride)
-
     def under(self, protocol: str) -> "Benchmark":
-        kind = f"{self.dataset.name} protocol"
-        return replace(self, protocol=choose(kind, protocol, self.dataset.protocols))
+        if protocol == self.protocol.name:
+            return self
+        rules = choose(f"{self.dataset.name} protocol", protocol, self.dataset.protocols)
+        return replace(self, protocol=rules, videos=rules.in_order(self.videos))
 
     def subset(self, indices: Iterable[int]) -> "Benchmark":
         videos = tuple(self.videos[index] for index in sorted(indices))
         if len(videos) == len(self.videos):
             return self
         return replace(self, videos=videos, subset_of=self.subset_of or len(self.videos))
+
+    def only(self, ids: Container[str]) -> "Benchmark":
+        return self.subset(at for at, video in enumerate(self.ids) if video in ids)
+
+    def grids(self, time: TimeBase) -> list[Grid]:
+        """Every way in which people count this set's scores on that time base."""
+        grids = []
+        for each in time.candidates():
+            counts = each.counts(self.frame_counts)
+            for protocol in self.dataset.protocols.values():
+                if each.stride and protocol.frame_step % each.stride == 0:
+                    scored = protocol.scored_frames(self.ids, self.frame_counts)
+                    counts[f"the {protocol.name} count"] = scored // each.stride
+            if each.stride and self.lengths == "from the scores":
+                counts = {"as many as saved for": -(-self.frame_counts // each.stride)}
+            grids += [Grid(each, rule, count) for rule, count in counts.items()]
+        return grids
+
+    def flat_grid(self, total: int, time: TimeBase) -> Grid:
+        """The grid that a flat vector of this length is on."""
+        grids = self.grids(time)
+        for grid in grids:
+            if grid.total == total:
+                return grid
+        raise InputError(
+            f"has {total:,} scores, but the {len(self.ids):,} videos need {grids[0].total:,} "
+            f"({grids[0]}) for their {self.first_frames[-1]:,} frames. "
+            + self.explain_total(total, time)
+        )
+
+    def explain_total(self, total: int, time: TimeBase) -> str:
+        """What a number of scores suggests, when it fits no grid on that time base."""
+        for grid in self.grids(TimeBase()):
+            if total == grid.total:
+                return f"That is {grid}; `xdeval eval` and xdeval.evaluate read it with no stride"
+            for crops in (5, 10):
+                if total == crops * grid.total:
+                    return f"That is {crops} crops of {grid}; average the crops of each video"
+            if total == SNIPPET_FRAMES * grid.total:
+                return f"That is {grid}, each repeated 16 times; leave the repeat out"
+        stride = int(self.first_frames[-1]) / total
+        if 0.9 < stride < 513 and abs(stride / round(stride) - 1) < 0.02:
+            if round(stride) in (each.stride for each in time.candidates()):
+                return "Some videos are missing or have extra rows; save by video id to see which"
+            unit = TimeBase(stride=round(stride)).describe()
+            return f"That is about {unit}; if so, give `stride={round(stride)}`"
+        return "Check `benchmark=`, name a subset with `list_file=`, or save the scores by video id"
+
+    def lay_over(
+        self, time: TimeBase, counts: Integers, places: Integers | None = None
+    ) -> tuple[Integers, Integers]:
+        """The places of the joined scores that cover a scored frame, and the edges between them.
+
+        Each score lasts until the next of `places` (by default, all) or the end of its video.
+        """
+        firsts, ends = np.append(0, np.cumsum(counts)), self.first_frames
+        places = np.arange(firsts[-1]) if places is None else places
+        sizes = np.diff(np.searchsorted(places, firsts))
+        within = places - np.repeat(firsts[:-1], sizes)
+        starts = time.first_frames(within, np.repeat(self.frame_counts, sizes))
+        starts += np.repeat(ends[:-1], sizes)
+        np.minimum(starts, np.repeat(ends[1:], sizes), out=starts)
+        covers = np.diff(starts, append=ends[-1]) > 0
+        return places[covers], np.append(starts[covers], ends[-1])
 
     def positives_between(self, edges: Integers) -> Integers:
         """The number of violent frames between each edge and the next."""
@@ -158,40 +186,86 @@ class Benchmark:
 
     def average_precision(self, flat_snippet_scores: Any, *, check_order: bool = True) -> float:
         """Trapezoid AP, in percent, of one score a snippet joined in the order of `ids`."""
+        return self.snippet_curve(flat_snippet_scores, check_order=check_order).ap
+
+    def snippet_curve(self, flat_snippet_scores: Any, *, check_order: bool = True) -> Curve:
         with naming("scores"):
             scores = as_vector(flat_snippet_scores)
-            if len(scores) not in self._snippet_plans:
-                self._snippet_plans[len(scores)] = _SnippetPlan.prepare(self, len(scores))
-            plan = self._snippet_plans[len(scores)]
+            if len(scores) not in self._snippet_layouts:
+                self._snippet_layouts[len(scores)] = _SnippetLayout.of(self, len(scores))
+            layout = self._snippet_layouts[len(scores)]
             if not np.isfinite(scores).all():
-                for video, part in zip(self.ids, np.split(scores, plan.ends[:-1]), strict=True):
+                for video, part in zip(self.ids, np.split(scores, layout.ends[:-1]), strict=True):
                     with naming(video):
                         require_finite(part)
             if check_order:
-                plan.order.confirm(scores)
-            return curve(scores[plan.kept], plan.positives, plan.frames).ap
-
-    def flat_grid(self, total: int, stride: int | None) -> Grid:
-        """The grid that a flat vector of this length is on."""
-        grids = self.grids(stride)
-        for grid in grids:
-            if grid.total == total:
-                return grid
-        frames = int(self.first_frames[-1])
-        raise InputError(
-            f"has {total:,} scores, but the {len(self.ids):,} videos need {grids[0].total:,} "
-            f"({grids[0]}) for their {frames:,} frames. "
-            + explain_total(total, self.grids(), frames)
-        )
+                layout.order.confirm(scores)
+            return curve(scores[layout.kept], layout.positives, layout.frames)
 
     @cached_property
-    def _snippet_plans(self) -> dict[int, "_SnippetPlan"]:
+    def _snippet_layouts(self) -> dict[int, "_SnippetLayout"]:
         return {}
+
+    def _require_plausible_spans(self, score_frames: int) -> None:
+        ends = np.array([max((s.end for s in v.spans), default=0) for v in self.videos])
+        # The official files run two frames over. Scores may stop a whole snippet short.
+        for at in np.flatnonzero(ends > self.frame_counts + 2 * score_frames)[:1]:
+            raise InputError(
+                f"{self.ids[at]} has an event that ends at frame {ends[at]:,}, after its "
+                f"{self.frame_counts[at]:,} frames; correct it, or check the labels' unit, "
+                "`stride=` and `fps=`"
+            )
+        # Times in seconds, at any usual frame rate, stay within the first tenth of the frames.
+        if not self.states_unit and (ends <= self.frame_counts / 10 + 1).all():
+            raise InputError(
+                "all its events end within the first tenth of their videos, so its times could be "
+                f"frames or seconds; {ASK_FOR_UNIT}"
+            )
+
+
+def require_normal_names(unlisted: Iterable[str]) -> None:
+    """A video that the labels lack is taken as normal, unless its name says otherwise."""
+    if named := [v for v in unlisted if is_named_violent(v) or is_violent_word(leading_word(v))]:
+        raise InputError(f"has no interval for violent {listing(named)}; add each start and end")
+
+
+def _lengths_from_scores(
+    labels: Labels, score_counts: Mapping[str, int] | None, time: TimeBase
+) -> dict[str, Any]:
+    if score_counts is None:
+        raise InputError(
+            "gives no frame counts, and only scores saved by video id can stand in for them. "
+            "Save the scores by video id, add a `frames` column, or give `lengths=FILE`. For the "
+            "benchmark's own videos, set XDEVAL_MIRROR or run `xdeval data fetch` once"
+        )
+    if not time.stride:
+        raise InputError("gives no frame counts, which segments need; add a `frames` column")
+    listed = set(map(join_key, labels.ids))
+    added = [video for video in score_counts if join_key(video) not in listed]
+    require_normal_names(added)
+    rate = time.fps or labels.fps
+    known = [
+        *labels.videos,
+        *(Video(v, fps=rate or (XD_FPS if codes_of(v) else None)) for v in added),
+    ]
+    counted = with_frame_counts(
+        [replace(video, frame_count=None) for video in known],
+        {video: count * time.stride for video, count in score_counts.items()},
+    )
+    videos = labels.protocol.in_order([video for video in counted if video.frame_count])
+    unlisted = [video for video in added if not codes_of(video)]
+    note = f"Not in the labels, so taken as normal: {listing(unlisted)}."
+    return {
+        "videos": videos,
+        "lengths": "from the scores",
+        "subset_of": len(known) if len(videos) < len(known) else None,
+        "notes": (*labels.notes, *[note] * bool(unlisted)),
+    }
 
 
 @dataclass(frozen=True)
-class _SnippetPlan:
-    """All that average_precision can work out before it sees the scores."""
+class _SnippetLayout:
+    """All that a training loop's metric can work out before it sees the scores."""
 
     ends: Integers
     order: OrderCheck
@@ -200,14 +274,15 @@ class _SnippetPlan:
     frames: Integers | int
 
     @classmethod
-    def prepare(cls, benchmark: Benchmark, total: int) -> "_SnippetPlan":
-        grid = benchmark.flat_grid(total, SNIPPET_FRAMES)
-        kept, edges = grid.lay_over(benchmark.frame_counts, benchmark.first_frames)
+    def of(cls, benchmark: Benchmark, total: int) -> "_SnippetLayout":
+        grid = benchmark.flat_grid(total, SNIPPETS)
+        kept, edges = benchmark.lay_over(grid.time, grid.counts)
         frames = np.diff(edges)
+        positives = benchmark.positives_between(edges)
         return cls(
             ends=np.cumsum(grid.counts),
             order=OrderCheck.prepare(grid.counts, benchmark.violent, benchmark.orders, "official"),
             kept=kept if len(kept) < total else slice(None),
-            positives=benchmark.positives_between(edges).astype(np.uint8),  # Small is quick.
+            positives=positives.astype(np.uint8),  # Small is quick.
             frames=SNIPPET_FRAMES if (frames == SNIPPET_FRAMES).all() else frames,
         )

@@ -1,16 +1,13 @@
-"""The benchmarks, their protocols and their pinned files, as rows of data."""
+"""The public benchmarks, their protocols and their pinned files, as rows of data."""
 
-from dataclasses import dataclass, field
+import json
+from pathlib import Path
 
-import numpy as np
-
-from xdeval.arrays import Integers
 from xdeval.assets import Asset
-from xdeval.metrics.curves import Metric
-
-SNIPPET_FRAMES = 16
-# The rate of XD-Violence, to which `xdeval extract` brings every video.
-XD_FPS = 24
+from xdeval.benchmark.ids import codes_of
+from xdeval.benchmark.label_files import read_labels, with_frame_counts
+from xdeval.benchmark.labels import Dataset, Protocol, Video
+from xdeval.timebase import SNIPPET_FRAMES, XD_FPS
 
 _VERA = ("vera-framework/VERA", "fd17c0ff95e81964187088f014d8120d67cf3ddf")
 _VADCLIP = ("nwpu-zxr/VadCLIP", "f643c9132adcc0ea2aa549568ab30c49a45f0159")
@@ -27,7 +24,7 @@ XD_LENGTHS = Asset(
     "Data/xd_test_800.json",
     "1e9e9cc520c8f4a976ab4502fb3444c9af5b194c935b0ab16aae7adbf93fd3c9",
 )
-XD_CLASS_EVENTS = Asset(
+XD_CLASS_SPANS = Asset(
     *_VADCLIP,
     "list/annotations_multiclasses.txt",
     "7b5e297ffd43d3c7348f83f6f92790bedea530cd1eb6c9555573107dacff8fd4",
@@ -60,89 +57,51 @@ XD_CLASSES = {
 }
 
 
-@dataclass(frozen=True)
-class Protocol:
-    """Which frames are scored, which of them are violent, and which metric leads."""
-
-    name: str
-    headline: Metric
-    frame_step: int = 1
-    """Frames are scored in whole blocks of this many."""
-    dropped_frames: int = 0
-    """Frames taken off a video's end before it is cut into blocks."""
-    one_block_longer: tuple[str, ...] = ()
-    shift: tuple[int, int] = (0, 0)
-    """Added to an annotation `s e` to give the range [start, end), counted from 0."""
-
-    def scored_frames(self, ids: tuple[str, ...], frame_counts: Integers) -> Integers:
-        # A clip shorter than a block still gets one, as it does in `xdeval extract`.
-        blocks = np.maximum((frame_counts - self.dropped_frames) // self.frame_step, 1)
-        if self.one_block_longer:
-            blocks += np.array([video in self.one_block_longer for video in ids])
-        return blocks * self.frame_step
-
-
-@dataclass(frozen=True)
-class Dataset:
-    name: str
-    title: str
-    fps: float
-    annotations: Asset
-    training_list: Asset
-    protocols: dict[str, Protocol]
-    violent_first: bool
-    """The official order is by name, with the violent videos first or not."""
-    lengths: Asset | None = None
-    """The frame counts, where the annotations lack them."""
-    class_events: Asset | None = None
-    class_names: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def assets(self) -> list[Asset]:
-        files = (self.annotations, self.lengths, self.training_list, self.class_events)
-        return [asset for asset in files if asset]
+def _read_xd_violence(annotations: Path, lengths: Path) -> list[Video]:
+    frames = {row["video"]: row["length"] for row in json.loads(lengths.read_bytes())}
+    normal = [Video(name, (), count) for name, count in frames.items() if codes_of(name) == ("A",)]
+    return with_frame_counts(read_labels(annotations).videos, frames) + normal
 
 
 def _by_name(*protocols: Protocol) -> dict[str, Protocol]:
     return {protocol.name: protocol for protocol in protocols}
 
 
-DATASETS = {
-    "xd-violence": Dataset(
-        name="xd-violence",
-        title="XD-Violence",
-        fps=XD_FPS,
-        annotations=XD_ANNOTATIONS,
-        lengths=XD_LENGTHS,
-        training_list=XD_TRAINING_LIST,
-        class_events=XD_CLASS_EVENTS,
-        class_names=XD_CLASSES,
-        violent_first=True,
-        protocols=_by_name(
-            Protocol("official", "ap", frame_step=SNIPPET_FRAMES, dropped_frames=1),
-            Protocol(
-                "vadclip",
-                "step_ap",
-                frame_step=SNIPPET_FRAMES,
-                one_block_longer=(
-                    "v=KERh4R2BbS0__#1_label_A",
-                    "v=vHnAmx0UYbM__#1_label_A",
-                    "v=wQrV75N2BrI__#1_label_A",
-                ),
-            ),
-            Protocol("lavad", "ap", shift=(0, 1)),
+XD_VIOLENCE = Dataset(
+    name="xd-violence",
+    title="XD-Violence",
+    fps=XD_FPS,
+    files=(XD_ANNOTATIONS, XD_LENGTHS),
+    read=_read_xd_violence,
+    training_list=XD_TRAINING_LIST,
+    class_spans=XD_CLASS_SPANS,
+    class_names=XD_CLASSES,
+    protocols=_by_name(
+        Protocol("official", "ap", frame_step=SNIPPET_FRAMES, dropped_frames=1, violent_first=True),
+        Protocol(
+            "vadclip",
+            "step_ap",
+            frame_step=SNIPPET_FRAMES,
+            extra_blocks={
+                f"v={source}__#1_label_A": 1
+                for source in ("KERh4R2BbS0", "vHnAmx0UYbM", "wQrV75N2BrI")
+            },
+            violent_first=True,
         ),
+        Protocol("lavad", "ap", shift=(0, 1), violent_first=True),
     ),
-    "ucf-crime": Dataset(
-        name="ucf-crime",
-        title="UCF-Crime",
-        fps=30,
-        annotations=UCF_ANNOTATIONS,
-        training_list=UCF_TRAINING_LIST,
-        violent_first=False,
-        protocols=_by_name(
-            Protocol("official", "roc_auc", shift=(-1, 0)),
-            Protocol("lavad", "roc_auc", shift=(0, 1)),
-        ),
+)
+UCF_CRIME = Dataset(
+    name="ucf-crime",
+    title="UCF-Crime",
+    fps=30,
+    files=(UCF_ANNOTATIONS,),
+    read=lambda annotations: read_labels(annotations).videos,
+    training_list=UCF_TRAINING_LIST,
+    protocols=_by_name(
+        Protocol("official", "roc_auc", shift=(-1, 0)),
+        Protocol("lavad", "roc_auc", shift=(0, 1)),
     ),
-}
+)
+
+DATASETS = {dataset.name: dataset for dataset in (XD_VIOLENCE, UCF_CRIME)}

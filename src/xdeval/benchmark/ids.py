@@ -45,3 +45,8 @@ def codes_of(video_id: str) -> tuple[str, ...]:
 
 def is_named_violent(video_id: str) -> bool:
     return codes_of(video_id) not in ((), ("A",))
+
+
+def leading_word(video_id: str) -> str:
+    """The letters that a name starts with, such as the class in Robbery048_x264."""
+    return re.split(r"[\W\d_]", video_id, maxsplit=1)[0]

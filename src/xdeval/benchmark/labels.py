@@ -1,70 +1,142 @@
-"""What a label file says of each video."""
+"""What labels say of each video, and the rules by which a benchmark reads them."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
-from xdeval.benchmark.catalog import XD_FPS
-from xdeval.benchmark.ids import codes_of, is_named_violent, video_name
-from xdeval.errors import InputError
-from xdeval.tabular.cells import parse_count
+import numpy as np
 
-NORMAL_CLASSES = ("normal", "a", "0", "none", "nonviolent", "nonviolence")
-MAX_FPS = 10_000
+from xdeval.arrays import Flags, Integers
+from xdeval.assets import Asset
+from xdeval.benchmark.ids import codes_of
+from xdeval.metrics.curves import Metric
 
 
 @dataclass(frozen=True)
-class Event:
+class Span:
+    """A violent stretch of frames, as annotated: the protocol says how to read its ends."""
+
     start: int
     end: int
     kind: str = ""
-
-
-@dataclass
-class VideoLabels:
-    id: str
-    events: list[Event] = field(default_factory=list)
-    frame_count: int | None = None
-    named_violent: bool = False
-    fps: float | None = None
+    exact: bool = False
+    """It is [start, end) from 0 under every protocol, as one that was given in seconds is."""
 
 
 @dataclass(frozen=True)
-class Annotations:
-    path: Path
-    videos: dict[str, VideoLabels]
-    """By join key, in the file's order."""
-    in_seconds: bool = False
-    """Events that were in seconds are [start, end) under every protocol."""
+class Video:
+    id: str
+    spans: tuple[Span, ...] = ()
+    frame_count: int | None = None
+    fps: float | None = None
+    place: int = 2**31
+    """Its place in the label file. Videos that the file lacks come last."""
 
     @property
-    def fps(self) -> float | None:
-        """The frame rate, if the file knows just one."""
-        rates = {video.fps for video in self.videos.values()} - {None}
-        return rates.pop() if len(rates) == 1 else None
+    def classes(self) -> tuple[str, ...]:
+        """The codes in an XD-Violence id, or else the classes of the spans."""
+        kinds = (kind.strip() for span in self.spans for kind in span.kind.split(",") if kind)
+        return (codes_of(self.id) or tuple(dict.fromkeys(kinds))) if self.spans else ()
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Which frames are scored, which of them are violent, and which metric leads."""
+
+    name: str
+    headline: Metric
+    frame_step: int = 1
+    """Frames are scored in whole blocks of this many."""
+    dropped_frames: int = 0
+    """Frames taken off a video's end before it is cut into blocks."""
+    extra_blocks: dict[str, int] = field(default_factory=dict)
+    """The videos whose published features are longer or shorter than that rule gives."""
+    shift: tuple[int, int] = (0, 0)
+    """Added to an annotation `s e` to give the range [start, end), counted from 0."""
+    violent_first: bool = False
+    """Its order of videos is by name, with the violent ones first or not."""
+
+    def in_order(self, videos: Iterable[Video]) -> tuple[Video, ...]:
+        return tuple(sorted(videos, key=lambda v: (self.violent_first and not v.spans, v.id)))
+
+    def scored_frames(self, ids: Sequence[str], frame_counts: Integers) -> Integers:
+        # A clip shorter than a block still gets one, as it does in `xdeval extract`.
+        blocks = np.maximum((frame_counts - self.dropped_frames) // self.frame_step, 1)
+        if self.extra_blocks:
+            blocks += np.array([self.extra_blocks.get(video, 0) for video in ids])
+        return blocks * self.frame_step
+
+    def bounds(self, span: Span) -> tuple[int, int]:
+        start_shift, end_shift = (0, 0) if span.exact else self.shift
+        return span.start + start_shift, span.end + end_shift
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """A public benchmark: its pinned label files, how to read them, and its protocols."""
+
+    name: str
+    title: str
+    fps: float | None
+    """None if its videos differ."""
+    files: tuple[Asset, ...]
+    read: Callable[..., list[Video]]
+    """From the path of each of `files` to every test video, with its frame count."""
+    protocols: dict[str, Protocol]
+    training_list: Asset | None = None
+    class_spans: Asset | None = None
+    """Labels with a class for each span, where `files` lack that."""
+    class_names: dict[str, str] = field(default_factory=dict)
 
     @property
-    def lists_normal_videos(self) -> bool:
-        return any(not video.events for video in self.videos.values())
+    def assets(self) -> list[Asset]:
+        return [asset for asset in (*self.files, self.training_list, self.class_spans) if asset]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Labels:
+    """Videos in the official order. With a frame count for each, they make a Benchmark."""
+
+    dataset: Dataset
+    protocol: Protocol
+    videos: tuple[Video, ...]
+    path: Path | None = None
+    """The user's own label file. None for the pinned labels."""
+    lengths: Literal["given", "pinned", "from the scores"] = "given"
+    subset_of: int | None = None
+    """The number of videos in the whole set, when this is only part of it."""
+    states_unit: bool = True
+    """Whether the spans are known to count frames. If not, the lengths must bear that out."""
+    notes: tuple[str, ...] = ()
 
     @property
+    def is_pinned(self) -> bool:
+        return self.path is None
+
+    @property
+    def name(self) -> str:
+        return self.dataset.name if self.is_pinned else "custom"
+
+    @property
+    def title(self) -> str:
+        return self.dataset.title if self.is_pinned else "Custom labels"
+
+    @cached_property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(video.id for video in self.videos)
+
+    @cached_property
+    def violent(self) -> Flags:
+        return np.array([bool(video.spans) for video in self.videos])
+
+    @cached_property
     def has_lengths(self) -> bool:
-        return all(video.frame_count for video in self.videos.values())
+        return all(video.frame_count for video in self.videos)
 
-
-def parse_frame_count(text: str) -> int:
-    if (count := parse_count(text)) < 1:
-        raise InputError(f"has {count} frames; correct its frame count")
-    return count
-
-
-def new_video(name: str, fps: float | None = None) -> VideoLabels:
-    rate = fps or (XD_FPS if codes_of(name) else None)
-    return VideoLabels(video_name(name), named_violent=is_named_violent(name), fps=rate)
-
-
-def checked_event(video: VideoLabels, start: int, end: int, kind: str) -> Event:
-    if not 0 <= start <= end:
-        raise InputError(f"{start} to {end} is not an interval; give 0 <= start <= end")
-    if codes_of(video.id) == ("A",):
-        raise InputError("has an interval, but its id says it is normal; correct one of them")
-    return Event(start, end, kind)
+    @cached_property
+    def fps(self) -> float | None:
+        """The frame rate, if all the videos are known to have the same."""
+        rates = {video.fps for video in self.videos}
+        return rates.pop() if len(rates) == 1 else None

@@ -1,121 +1,147 @@
-"""Build a Benchmark from the pinned label files or from the user's own."""
+"""Choose the labels to score against, and load them: the pinned ones, or the user's own."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Self, TypedDict, Unpack
 
 from xdeval.assets import fetch, find_on_disk
-from xdeval.benchmark.annotations import read_annotations
-from xdeval.benchmark.benchmark import Benchmark, Video
-from xdeval.benchmark.catalog import DATASETS, SNIPPET_FRAMES, Dataset
-from xdeval.benchmark.ids import is_named_violent, join_key, video_name
-from xdeval.benchmark.labels import Annotations, new_video
+from xdeval.benchmark.benchmark import Benchmark, require_normal_names
+from xdeval.benchmark.catalog import DATASETS, XD_VIOLENCE
+from xdeval.benchmark.classes import normal_words
+from xdeval.benchmark.ids import join_key, video_name
+from xdeval.benchmark.label_files import read_labels, read_lengths, with_frame_counts
+from xdeval.benchmark.labels import Dataset, Labels, Video
 from xdeval.errors import InputError, choose, listing, naming
 from xdeval.files import PathLike
+from xdeval.timebase import SNIPPETS, TimeBase
 
 
-def load_benchmark(
-    name: str = "xd-violence",
-    *,
-    protocol: str = "official",
-    annotations: PathLike | None = None,
-    fps: float | None = None,
-) -> Benchmark:
-    """A test set, from the pinned public labels or, with no download, from `annotations`."""
-    dataset = choose("benchmark", name, DATASETS)
-    choose(f"{name} protocol", protocol, dataset.protocols)
-    if annotations is None:
-        lengths = fetch(dataset.lengths) if dataset.lengths else None
-        return _pinned(name, protocol, fetch(dataset.annotations), lengths)
-    return own_benchmark(dataset, read_annotations(Path(annotations), fps=fps), fps).under(protocol)
+class LabelKeywords(TypedDict, total=False):
+    """The fields of LabelChoice after `benchmark`, for type checkers."""
+
+    protocol: str | None
+    annotations: PathLike | None
+    lengths: PathLike | None
+    fps: float | None
+    normal: str | Iterable[str] | None
+    label_unit: str | None
 
 
-def own_benchmark(dataset: Dataset, labels: Annotations, fps: float | None) -> Benchmark:
-    with naming(labels.path):
-        frame_counts = {} if labels.has_lengths else _lengths_on_disk(dataset, labels)
-        return build_benchmark(dataset, labels, frame_counts, fps=fps)
+@dataclass(frozen=True, kw_only=True)
+class LabelChoice:
+    """None means not given: a run's own choice then holds, or else XD-Violence, officially."""
 
+    benchmark: str | Benchmark | None = None
+    protocol: str | None = None
+    annotations: PathLike | None = None
+    lengths: PathLike | None = None
+    """A file with the frame counts of the videos in `annotations`."""
+    fps: float | None = None
+    """The videos' own frame rate."""
+    normal: str | Iterable[str] | None = None
+    """The class words that mean normal."""
+    label_unit: str | None = None
 
-def build_benchmark(
-    dataset: Dataset,
-    labels: Annotations,
-    frame_counts: Mapping[str, int],
-    *,
-    fps: float | None = None,
-    from_scores: bool = False,
-    slack_frames: int = 2 * SNIPPET_FRAMES,
-) -> Benchmark:
-    """Join labels with frame counts by id. A video that only has a frame count is normal."""
-    known = dict(labels.videos)
-    for name, frames in frame_counts.items():
-        key = join_key(name)
-        known[key] = replace(known.get(key) or new_video(name, fps), frame_count=frames)
-    if empty := [v.id for v in known.values() if is_named_violent(v.id) and not v.events]:
-        raise InputError(f"has no interval for violent {listing(empty)}; add each start and end")
-    places = {key: place for place, key in enumerate(labels.videos)}
-    fps = fps or labels.fps
-    videos = [
-        Video(
-            video.id,
-            video.frame_count,
-            tuple(video.events),
-            places.get(key, len(places)),
-            video.fps or fps,
+    def __post_init__(self) -> None:
+        TimeBase(fps=self.fps)
+        choose("label unit", self.label_unit or "frames", dict.fromkeys(["frames", "seconds"]))
+        if self.annotations is not None and isinstance(self.benchmark, Benchmark):
+            raise InputError("a loaded Benchmark has its labels already; leave out `annotations=`")
+
+    def or_else(self, recorded: "LabelChoice") -> Self:
+        """With what was not given taken from a run, as far as it still applies."""
+        if isinstance(self.benchmark, Benchmark):
+            return self
+        names = ["benchmark", "protocol"] if self.benchmark in (None, recorded.benchmark) else []
+        if self.benchmark is None and self.annotations is None:
+            names += ["annotations", "lengths", "fps", "normal", "label_unit"]
+        return replace(self, **{n: getattr(self, n) or getattr(recorded, n) for n in names})
+
+    def load(self, time: TimeBase = SNIPPETS) -> Labels:
+        """The labels, counting the frames that `time` does. Own labels may lack frame counts."""
+        if isinstance(self.benchmark, Benchmark):
+            return self.benchmark.under(self.protocol or self.benchmark.protocol.name)
+        dataset = choose("benchmark", self.benchmark or XD_VIOLENCE.name, DATASETS)
+        name = self.protocol or next(iter(dataset.protocols))
+        protocol = choose(f"{dataset.name} protocol", name, dataset.protocols)
+        if self.annotations is None:
+            if self.lengths or self.label_unit:
+                raise InputError("`lengths=` and `label_unit=` are about `annotations=`; give that")
+            return _pinned(dataset.name, name, *map(fetch, dataset.files))
+        path = Path(self.annotations).expanduser()
+        file = read_labels(
+            path,
+            fps=self.fps or (None if time.resampled else time.fps),
+            resampled=time.resampled,
+            normal=normal_words(self.normal),
+            unit=self.label_unit,
         )
-        for key, video in known.items()
-        if video.frame_count
-    ]
-    for video in videos:
-        last_start = max((event.start for event in video.events), default=0)
-        if last_start > video.frame_count + slack_frames:
-            raise InputError(
-                f"{video.id} has an event at frame {last_start:,}, after its "
-                f"{video.frame_count:,} frames; check the labels' unit, --stride and --fps"
-            )
-    videos.sort(key=lambda video: (dataset.violent_first and not video.events, video.id))
-    return Benchmark(
-        dataset,
-        dataset.protocols["official"],
-        tuple(videos),
-        origin="own labels, lengths from the scores" if from_scores else "own labels",
-        events_in_seconds=labels.in_seconds,
-        subset_of=len(known) if len(videos) < len(known) else None,
-    )
+        labels = Labels(
+            dataset,
+            protocol,
+            tuple(file.videos),
+            path,
+            states_unit=file.states_unit,
+            notes=tuple(filter(None, [file.classes.describe("Rows of the labels")])),
+        )
+        if self.lengths and not time.resampled:
+            labels = _with_lengths(labels, read_lengths(Path(self.lengths)), self.lengths)
+        elif not labels.has_lengths:
+            labels = _with_pinned_lengths(labels)
+        return replace(labels, videos=protocol.in_order(labels.videos))
+
+
+def load_benchmark(name: str = XD_VIOLENCE.name, **options: Unpack[LabelKeywords]) -> Benchmark:
+    """A test set, from the pinned public labels or, with no download, from `annotations`."""
+    return Benchmark.of(LabelChoice(benchmark=name, **options).load())
 
 
 def training_ids(dataset: Dataset) -> list[str]:
-    lines = fetch(dataset.training_list).read_text().split()
+    """Empty for a benchmark whose training list is not pinned."""
+    lines = fetch(dataset.training_list).read_text().split() if dataset.training_list else []
     return [video_name(line).removesuffix("__vggish") for line in lines]
 
 
+def pinned_on_disk(dataset: Dataset) -> Benchmark | None:
+    """The pinned labels, if they need no download."""
+    paths = [path for asset in dataset.files if (path := find_on_disk(asset))]
+    complete = len(paths) == len(dataset.files)
+    return _pinned(dataset.name, next(iter(dataset.protocols)), *paths) if complete else None
+
+
 @cache
-def _pinned(name: str, protocol: str, annotations: Path, lengths: Path | None) -> Benchmark:
-    frame_counts = _read_lengths(lengths) if lengths else {}
+def _pinned(name: str, protocol: str, *paths: Path) -> Benchmark:
     dataset = DATASETS[name]
-    benchmark = build_benchmark(
-        dataset, read_annotations(annotations), frame_counts, fps=dataset.fps
-    )
-    return replace(benchmark, origin="pinned").under(protocol)
+    videos = [replace(video, fps=video.fps or dataset.fps) for video in dataset.read(*paths)]
+    rules = dataset.protocols[protocol]
+    return Benchmark(dataset, rules, rules.in_order(videos), None, "pinned")
 
 
-def _read_lengths(path: Path) -> dict[str, int]:
-    return {row["video"]: row["length"] for row in json.loads(path.read_bytes())}
+def _with_lengths(labels: Labels, lengths: dict[str, int], source: object) -> Labels:
+    """If the labels list no normal video, the others that have a length are the normal ones."""
+    videos = with_frame_counts(labels.videos, lengths)
+    if lacking := [video.id for video in videos if not video.frame_count]:
+        raise InputError(f"{source}: has no frame count for {listing(lacking)}; add each")
+    if labels.violent.all():
+        listed = set(map(join_key, labels.ids))
+        others = [name for name in lengths if join_key(name) not in listed]
+        with naming(labels.path):
+            require_normal_names(others)
+        videos += [Video(name, (), lengths[name], labels.fps) for name in others]
+    return replace(labels, videos=tuple(videos))
 
 
-def _lengths_on_disk(dataset: Dataset, labels: Annotations) -> dict[str, int]:
-    """The pinned frame counts, if they need no download and cover the labelled videos."""
-    path = find_on_disk(dataset.lengths or dataset.annotations)
-    if path and dataset.lengths:
-        lengths = _read_lengths(path)
-    else:
-        pinned = read_annotations(path).videos.values() if path else ()
-        lengths = {video.id: video.frame_count or 0 for video in pinned}
-    if not labels.videos.keys() <= set(map(join_key, lengths)):
-        raise InputError(
-            "gives no frame counts, and only scores saved by video id can stand in for them. "
-            "Save the scores by video id, or add a `frames` column. For the benchmark's own "
-            "videos, set XDEVAL_MIRROR or run `xdeval data fetch` once"
-        )
-    return lengths
+def _with_pinned_lengths(labels: Labels) -> Labels:
+    """The benchmark's own videos have its frame counts, and its normal videos beside them."""
+    pinned = pinned_on_disk(labels.dataset)
+    listed = set(map(join_key, labels.ids))
+    if pinned is None or not listed <= set(map(join_key, pinned.ids)):
+        return labels
+    lengths = {
+        video.id: video.frame_count or 0
+        for video in pinned.videos
+        if join_key(video.id) in listed or not video.spans
+    }
+    return replace(_with_lengths(labels, lengths, pinned.title), lengths="pinned")

@@ -26,7 +26,7 @@ ORDER_TITLES = {
 
 _STANDARD_ERRORS = 5  # Chance passes this about once in three million tries.
 _FEWEST_BOUNDARIES = 20
-_OVERRIDE = "If you are sure of the order, give --no-order-check."
+_OVERRIDE = "If you are sure of the order, give `check_order=False`."
 
 
 def known_orders(
@@ -91,8 +91,8 @@ class OrderCheck:
                 f"is not in {ORDER_TITLES[self.assumed]}: its scores jump "
                 f"{jumps[theirs].mean() / scale:.1f} times as much as usual where videos end in "
                 f"{ORDER_TITLES[best]}, against {jumps[ours].mean() / scale:.1f}. "
-                f"Give --order {best}, or the list that it was scored from with --list FILE. "
-                + _OVERRIDE
+                f"Give `order='{best}'`, or the list that it was scored from with "
+                "`list_file=FILE`. " + _OVERRIDE
             )
         at_ends, before_ends = jumps[self.after_violent], usual[self.after_violent]
         if _exceeds(at_ends, before_ends):
@@ -122,10 +122,10 @@ class OrderCheck:
         by_chance = len(cuts) * len(ends) / len(run_starts)
         if len(cuts) > max(len(ends) / 5, 50) and at_ends < 3 * by_chance + 5:
             raise InputError(
-                f"is not in {ORDER_TITLES[self.assumed]}, nor in any that --order knows: its "
+                f"is not in {ORDER_TITLES[self.assumed]}, nor in any that `order=` knows: its "
                 f"scores are smooth but for {len(cuts):,} sharp cuts, and only {at_ends} of those "
                 "fall where a violent video ends. Give the list that it was scored from with "
-                "--list FILE, or save the scores by video id. " + _OVERRIDE
+                "`list_file=FILE`, or save the scores by video id. " + _OVERRIDE
             )
 
 

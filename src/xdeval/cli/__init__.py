@@ -10,6 +10,7 @@ import sys
 import typer
 
 from xdeval.cli.app import make_app
+from xdeval.cli.output import as_flags
 from xdeval.errors import XdevalError
 
 
@@ -20,7 +21,7 @@ def main() -> None:
     try:
         make_app(*sys.argv[1:2])(prog_name="xdeval")
     except XdevalError as error:
-        typer.echo(f"error: {error}", err=True)
+        typer.echo(f"error: {as_flags(str(error))}", err=True)
         sys.exit(2)
     except MemoryError:
         typer.echo("error: out of memory; free some, or use a smaller input", err=True)

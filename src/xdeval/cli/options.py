@@ -3,16 +3,18 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from xdeval.errors import InputError
+
 if TYPE_CHECKING:
+    from xdeval.align import Keywords
     from xdeval.benchmark.benchmark import Benchmark
-    from xdeval.evaluation.resampling import Resampling
-    from xdeval.scores.options import Keywords
+    from xdeval.evaluation.measuring import Resampling
 
 
 def option(text: str, metavar: str | None, *names: str) -> Any:
@@ -20,13 +22,21 @@ def option(text: str, metavar: str | None, *names: str) -> Any:
 
 
 Json = Annotated[bool, option("Print one JSON object and nothing else.", None, "--json")]
-BenchmarkName = Annotated[str, option("xd-violence or ucf-crime.", "NAME", "--benchmark")]
-ProtocolName = Annotated[str, option("official, vadclip or lavad.", "NAME", "--protocol")]
+BenchmarkName = Annotated[str | None, option("xd-violence or ucf-crime.", "NAME", "--benchmark")]
+ProtocolName = Annotated[str | None, option("official, vadclip or lavad.", "NAME", "--protocol")]
 AnnotationsFile = Annotated[
     Path | None, option("Your own labels, used with no download.", "FILE", "--annotations")
 ]
 Fps = Annotated[float | None, option("Your own videos' frame rate.", "RATE", "--fps")]
+NormalWords = Annotated[
+    str | None, option("The class words that mean normal.", "WORD[,WORD]", "--normal")
+]
 Partial = Annotated[bool, option("Use the videos that are there.", None, "--partial")]
+OffThreshold = Annotated[
+    float | None, option("An event ends below this score, if not the threshold.", "SCORE")
+]
+MinSeconds = Annotated[float, option("Leave out shorter events.", "SECONDS")]
+MergeSeconds = Annotated[float, option("Join events at most this far apart.", "SECONDS")]
 Published = Annotated[bool, option("Add others' reported figures.", None, "--published")]
 ScoresPath = Annotated[Path, typer.Argument(metavar="SCORES", help="A score file or folder.")]
 SystemArguments = Annotated[
@@ -39,13 +49,29 @@ SystemArguments = Annotated[
 
 
 @dataclass(frozen=True)
-class Reading:
-    benchmark: BenchmarkName = "xd-violence"
-    protocol: ProtocolName = "official"
+class LabelOptions:
+    """None means not given, so that a run folder's own labels hold."""
+
+    benchmark: BenchmarkName = None
+    protocol: ProtocolName = None
     annotations: AnnotationsFile = None
+    lengths: Annotated[Path | None, option("The frame counts of those videos.", "FILE")] = None
+    fps: Fps = None
+    normal: NormalWords = None
+    label_unit: Annotated[
+        str | None, option("What the times in your labels count.", "frames|seconds")
+    ] = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(LabelOptions)}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class ScoreOptions(LabelOptions):
     smooth: Annotated[float, option("Smooth each video's scores with a Gaussian.", "SIGMA")] = 0
     stride: Annotated[int | None, option("Frames to a score, if not 16 or 1.", "N")] = None
-    fps: Fps = None
     column: Annotated[str | None, option("The column that holds the scores.", "NAME")] = None
     list_file: Annotated[
         Path | None, option("The list that gives a flat vector's order.", "FILE", "--list")
@@ -57,6 +83,9 @@ class Reading:
         bool, option("Trust a flat vector's order.", None, "--no-order-check")
     ] = False
     partial: Partial = False
+    fit: Annotated[
+        bool, option("Hold or cut scores that do not fit their video's length.", None, "--fit")
+    ] = False
 
     @property
     def keywords(self) -> "Keywords":
@@ -66,7 +95,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Describing:
+class Traits:
     modality: Annotated[
         list[str] | None, option("The input, such as rgb+audio.", "[NAME=]TEXT")
     ] = None
@@ -80,7 +109,7 @@ class Intervals:
     seed: Annotated[int, option("Seed of the resamples.", "N")] = 0
 
     def over(self, benchmark: "Benchmark") -> "Resampling":
-        from xdeval.evaluation.resampling import Resampling
+        from xdeval.evaluation.measuring import Resampling
 
         return Resampling(benchmark, self.resamples, self.resample_by, self.seed)
 
@@ -91,17 +120,58 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {
         p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
     }
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
     def regrouped(**arguments: Any) -> None:
         for name, group in groups.items():
-            arguments[name] = group(**{field: arguments.pop(field) for field in fields[name]})
+            arguments[name] = group(**{field: arguments.pop(field) for field in members[name]})
         command(**arguments)
 
     flat = [p for p in parameters if p.name not in groups]
-    flat += [field for group in fields.values() for field in group.values()]
+    flat += [field for group in members.values() for field in group.values()]
     flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
     regrouped.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     regrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return regrouped
+
+
+DetectorName = Annotated[
+    str,
+    typer.Argument(
+        metavar="DETECTOR",
+        help="A name from `xdeval detectors`, a run folder, a checkpoint, or MODULE:FACTORY.",
+    ),
+]
+FeatureFolders = Annotated[
+    list[str], option("A folder of features. May be repeated.", "[NAME=]DIR", "--features")
+]
+Device = Annotated[str | None, option("cpu or cuda; a GPU if there is one.", "NAME", "--device")]
+Window = Annotated[
+    int | None, option("Run online, over a trailing window of this length.", "SNIPPETS", "--window")
+]
+Cluster = Annotated[str | None, option("A Dask scheduler to run on.", "ADDRESS", "--cluster")]
+StreamList = Annotated[
+    str | None, option("Streams in order, such as rgb,audio or clip:512.", "LIST", "--streams")
+]
+Stride = Annotated[int | None, option("Frames to a row, if not 16.", "N", "--stride")]
+Segments = Annotated[bool, option("The rows are 32 segments a video.", None, "--segments")]
+ModeName = Annotated[
+    Literal["offline", "online"] | None,
+    option("online uses no future snippet, as `xdeval stream`.", "offline|online", "--mode"),
+]
+PrecisionName = Annotated[
+    Literal["float32", "bfloat16"] | None,
+    option(
+        "bfloat16 is faster on hardware that has it, and less exact.",
+        "float32|bfloat16",
+        "--precision",
+    ),
+]
+
+
+def time_grid(stride: int | None, segments: bool) -> dict[str, int | None]:
+    """The `stride` keyword, if either option was given."""
+    if segments and stride is not None:
+        raise InputError("--stride and --segments both give the time grid; keep one")
+    return {"stride": stride} if segments or stride is not None else {}

@@ -1,11 +1,14 @@
-"""Print a result, or write it to a file, in the form that was asked for."""
+"""Print a result or write it to a file, in the form that was asked for, and show progress."""
 
 import json
 import os
+import re
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -18,6 +21,14 @@ from xdeval.files import require_writable, write_text
 if TYPE_CHECKING:
     from xdeval.report.table import Table
 
+# The keywords whose flags are not just their names.
+_FLAGS = {
+    "list_file": "--list",
+    "timeout_seconds": "--timeout",
+    "check_order=False": "--no-order-check",
+    "stride=None": "--segments",
+    "benchmark=None": "--split all",
+}
 _FORMAT_OF_SUFFIX = {".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json"}
 
 
@@ -45,7 +56,7 @@ class Output:
 
     def show(self, record: dict[str, Any], table: "Table", *, preface: str = "") -> None:
         """`preface` goes before the table, on the terminal only."""
-        from xdeval.report.forms import FORMATS
+        from xdeval.report.table import FORMATS
 
         if self.form == "json":
             self.write(json_text(record))
@@ -63,7 +74,7 @@ class Output:
 
 
 def terminal_text(table: "Table", *, on_screen: bool = True) -> str:
-    from xdeval.report.forms import to_terminal
+    from xdeval.report.table import to_terminal
 
     if on_screen and sys.stdout.isatty():
         return to_terminal(table, width=shutil.get_terminal_size().columns, styled=True)
@@ -78,11 +89,22 @@ def print_json(record: dict[str, Any]) -> None:
     typer.echo(json_text(record), nl=False)
 
 
+def as_flags(message: str) -> str:
+    """A message from the library, with each `keyword=value` written as a command-line option."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match[1], re.sub(r"['{}]", "", match[2].replace(": ", "="))
+        usual = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+        return _FLAGS.get(f"{name}={value}") or usual + f" {value}" * (value not in ("", "True"))
+
+    return re.sub(r"`([a-z_]+)=([^`]*)`", flag, message)
+
+
 def tell(label: str, messages: Iterable[str]) -> None:
     from xdeval.report.table import printable
 
     for message in messages:
-        typer.echo(f"{label}: {printable(message)}", err=True)
+        typer.echo(f"{label}: {printable(as_flags(message))}", err=True)
 
 
 def announce(path: Path, detail: str = "") -> None:
@@ -100,3 +122,35 @@ def protect_inputs(out: Path | None, inputs: Iterable[str | Path | None]) -> Non
     for path in inputs:
         if out and path and os.path.exists(out) and os.path.exists(path) and out.samefile(path):
             raise InputError(f"{out} is also an input, and would be lost; choose another path")
+
+
+@contextmanager
+def staged_progress() -> Iterator[Callable[[str, int, int], None] | None]:
+    """One bar, which starts again whenever its label changes.
+
+    A detector's own prints go to standard error meanwhile, since they would spoil --json.
+    """
+    with redirect_stdout(sys.stderr), _bar() if sys.stderr.isatty() else nullcontext() as report:
+        yield report
+
+
+@contextmanager
+def _bar() -> Iterator[Callable[[str, int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def report(label: str, done: int, total: int) -> None:
+            if label != bar.tasks[0].description:
+                bar.reset(task, description=label, total=total, completed=done)
+            bar.update(task, completed=done, total=total)
+
+        yield report
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    with staged_progress() as report:
+        yield partial(report, label) if report else None

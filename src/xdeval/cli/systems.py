@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xdeval.cli.options import Describing, Reading
+from xdeval.cli.options import ScoreOptions, Traits
 from xdeval.cli.output import protect_inputs
 from xdeval.errors import InputError, choose, first_repeat
 
@@ -16,20 +16,20 @@ if TYPE_CHECKING:
 
 
 def load(
-    arguments: Sequence[str], reading: Reading, describing: Describing, out: Path | None = None
+    arguments: Sequence[str], reading: ScoreOptions, traits: Traits, out: Path | None = None
 ) -> list["System"]:
+    from xdeval.align import Options
     from xdeval.evaluation.systems import Seeds, System, default_names, on_common_videos
-    from xdeval.scores.options import Options
 
     given = [_parse(argument) for argument in arguments]
     inputs = [path for _, paths in given for path in paths]
-    protect_inputs(out, [*inputs, reading.annotations, reading.list_file])
+    protect_inputs(out, [*inputs, reading.annotations, reading.lengths, reading.list_file])
     unnamed = iter(default_names([paths[0] for name, paths in given if not name]))
     names = [name or next(unnamed) for name, _ in given]
     if repeated := first_repeat(names):
         raise InputError(f"two systems are called {repeated}; for seeds, write NAME=A,B,C")
     options: dict[str, Any] = dict.fromkeys(names, Options(**reading.keywords))
-    for trait, settings in vars(describing).items():
+    for trait, settings in vars(traits).items():
         for setting in settings or ():
             only, _, value = setting.rpartition("=")
             for name in [only] if only else names:

@@ -81,7 +81,7 @@ def _recognise(saved: Mapping[str, Tensor]) -> str:
 
 def _build(kind: str, streams: Mapping[str, int]) -> nn.Module:
     if kind != "hlnet" and list(streams.values()) != list(RELEASED_STREAMS.values()):
-        raise InputError(f"{kind} takes two streams, 1024 and 128 wide; change --streams")
+        raise InputError(f"{kind} takes two streams, 1024 and 128 wide; change `streams=`")
     with torch.random.fork_rng(devices=[]):  # Initial weights must not use up the caller's seed.
         return HLNet(sum(streams.values())) if kind == "hlnet" else FIXED_WIDTH_NETWORKS[kind]()
 
@@ -98,7 +98,7 @@ def _renamed(saved: Mapping[str, Tensor], module: nn.Module, release: Release) -
             raise InputError(
                 f"{theirs} has shape {tuple(tensor.shape)}, where {release.title} needs "
                 f"{tuple(wanted.shape)}; if it was trained on other streams, name them in order, "
-                "as in --streams rgb,flow,audio"
+                "as in `streams='rgb,flow,audio'`"
             )
         if not tensor.isfinite().all():
             raise InputError(f"{theirs} is not finite; use a checkpoint from before it diverged")

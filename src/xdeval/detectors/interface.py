@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from xdeval.arrays import Array, as_numbers, require_finite
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError, naming
 from xdeval.scores import SystemInfo
 from xdeval.scores.score_set import MODES
 from xdeval.scores.score_set import Mode as Mode
+from xdeval.timebase import SNIPPET_FRAMES
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -58,7 +58,7 @@ class Scorer:
     def placed(self, device: str | None, precision: Precision) -> "Scorer":
         if device not in (None, "cpu") or precision != "float32":
             raise InputError(
-                "--device and --precision apply to PyTorch modules, and this detector is a plain "
+                "`device=` and `precision=` apply to PyTorch modules, and this detector is a plain "
                 "function; leave them out, or build it with torch_detector"
             )
         return self
@@ -163,13 +163,13 @@ class Detector:
             raise InputError(f"unknown mode {mode!r}; choose from {', '.join(MODES)}")
         if window is not None:
             if mode == "offline":
-                raise InputError("--window makes a run online; leave out --mode offline")
+                raise InputError("`window=` makes a run online; leave out `mode='offline'`")
             return "online"
         if mode and mode not in self.modes:
-            remedy = "add --window SNIPPETS to run it over a trailing window"
+            remedy = "add `window=SNIPPETS` to run it over a trailing window"
             raise InputError(
                 f"{self.name} has no {mode} mode; "
-                + (remedy if mode == "online" else "use --mode online")
+                + (remedy if mode == "online" else "use `mode='online'`")
             )
         return mode or self.modes[0]
 

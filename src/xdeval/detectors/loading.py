@@ -15,7 +15,7 @@ from xdeval.detectors.interface import Detector
 from xdeval.detectors.released import RELEASES
 from xdeval.errors import InputError, naming, require_extra
 from xdeval.files import PathLike
-from xdeval.scores.run_folders import CHECKPOINT, finished_runs
+from xdeval.runs import Run
 
 if TYPE_CHECKING:
     from torch import nn
@@ -68,7 +68,7 @@ def _with_own_streams(detector: Detector, streams: Mapping[str, int] | None) -> 
     if streams and list(streams.items()) != list(detector.streams.items()):
         raise InputError(
             f"{detector.name} declares its streams ({', '.join(detector.streams)}); "
-            "--streams is for checkpoint files"
+            "`streams=` is for checkpoint files"
         )
     return detector
 
@@ -94,12 +94,12 @@ def _from_training(text: str, factory: str | None) -> Detector:
             )
         return _from_factory(factory or recorded)
 
-    runs = finished_runs(text)
+    runs = Run.find(text)
     if len(runs) > 1:
-        raise InputError(f"{text}: holds {len(runs)} seeds; give one, such as {runs[0]}")
+        raise InputError(f"{text}: holds {len(runs)} seeds; give one, such as {runs[0].path}")
     if not runs and not os.path.isfile(text):
         raise InputError(f"{text}: is not a run folder or a checkpoint; check the path")
-    path = runs[0] / CHECKPOINT if runs else Path(text)
+    path = runs[0].checkpoint if runs else Path(text)
     with naming(path):
         return replace(load_trained(path, build), name=Path(os.path.abspath(text)).name)
 

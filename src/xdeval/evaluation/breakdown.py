@@ -1,21 +1,19 @@
 """Where a figure comes from: slices of the test set, references, and other protocols."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 
+from xdeval.align import Keywords, Options, Timeline
 from xdeval.arrays import Flags
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.ids import codes_of, is_youtube, source_of
 from xdeval.benchmark.loading import training_ids
-from xdeval.evaluation.figures import measure
-from xdeval.evaluation.resampling import RESAMPLES, Resampling
+from xdeval.evaluation.measuring import RESAMPLES, Resampling, measure
 from xdeval.evaluation.results import Figures, Setting
 from xdeval.evaluation.systems import System
-from xdeval.scores.options import Keywords, Options
-from xdeval.scores.timeline import Timeline
 
 FALSE_ALARM_THRESHOLD = 0.5
 
@@ -61,27 +59,25 @@ def breakdown(
 
 
 def break_down(system: System, resampling: Resampling) -> Breakdown:
-    benchmark, runs = system.benchmark, [run.timeline for run in system.runs]
+    benchmark, runs = system.benchmark, system.runs
 
-    def row(group: str, name: str, timelines: list[Timeline]) -> Slice:
+    def row(group: str, name: str, timelines: Sequence[Timeline]) -> Slice:
         return Slice(group=group, name=name, **vars(measure(timelines, resampling).figures))
 
     slices = measure_slices(system, resampling, (VIDEOS, CLASS, CLASS_WITH_NORMAL))
     video_mean = row(
-        REFERENCE, VIDEO_MEAN, [_per_video(benchmark, run.video_means) for run in runs]
+        REFERENCE, VIDEO_MEAN, [Timeline.per_video(benchmark, run.video_means) for run in runs]
     )
     slices += [
         video_mean,
-        row(REFERENCE, "perfect video labels", [_per_video(benchmark, benchmark.violent)]),
-        row(REFERENCE, "a constant", [_per_video(benchmark, np.zeros(len(benchmark.ids)))]),
+        row(REFERENCE, "perfect video labels", [Timeline.per_video(benchmark, benchmark.violent)]),
+        row(REFERENCE, "a constant", [Timeline.per_video(benchmark, np.zeros(len(benchmark.ids)))]),
     ]
     for protocol in benchmark.dataset.protocols:
         if protocol == benchmark.protocol.name:
             slices.append(replace(slices[0], group=PROTOCOL, name=protocol))
-        elif not benchmark.lengths_from_scores:
-            slices.append(
-                row(PROTOCOL, protocol, [r.timeline for r in system.under(protocol).runs])
-            )
+        elif benchmark.lengths != "from the scores":
+            slices.append(row(PROTOCOL, protocol, system.under(protocol).runs))
     return Breakdown(
         **vars(system.setting),
         slices=tuple(slices),
@@ -93,7 +89,7 @@ def break_down(system: System, resampling: Resampling) -> Breakdown:
 
 def measure_slices(system: System, resampling: Resampling, groups: Container[str]) -> list[Slice]:
     """Those slices of the videos in these groups that have a violent frame."""
-    benchmark, runs = system.benchmark, [run.timeline for run in system.runs]
+    benchmark, runs = system.benchmark, system.runs
     has_positives = np.isin(np.arange(len(benchmark.ids)), benchmark.intervals[:, 0])
     return [
         Slice(group=group, name=name, **vars(measure(runs, resampling, videos).figures))
@@ -110,7 +106,7 @@ def _video_slices(benchmark: Benchmark) -> Iterator[tuple[str, str, Flags]]:
         youtube = np.array([is_youtube(video) for video in ids])
         yield VIDEOS, "film", ~youtube
         yield VIDEOS, "YouTube", youtube
-    if benchmark.origin == "pinned":
+    if benchmark.is_pinned:
         trained_on = set(map(source_of, training_ids(benchmark.dataset)))
         if (seen := np.array([source_of(video) in trained_on for video in ids])).any():
             yield VIDEOS, "seen sources", seen
@@ -131,11 +127,7 @@ def class_slices(benchmark: Benchmark) -> dict[str, Flags]:
     }
 
 
-def _per_video(benchmark: Benchmark, scores: Any) -> Timeline:
-    return Timeline(benchmark, np.asarray(scores, float), benchmark.first_frames)
-
-
-def _false_alarm_rate(runs: list[Timeline]) -> float | None:
+def _false_alarm_rate(runs: Sequence[Timeline]) -> float | None:
     if runs[0].benchmark.violent.all() or not all(run.is_probability for run in runs):
         return None
     shares = []

@@ -1,22 +1,57 @@
-"""Compare systems on the same resamples."""
+"""Evaluate one system, or compare several on the same resamples."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from dataclasses import replace
+from typing import Any, Unpack
 
-from xdeval.evaluation.evaluate import as_evaluation
-from xdeval.evaluation.figures import Measurement, measure
-from xdeval.evaluation.resampling import RESAMPLES, Resampling
-from xdeval.evaluation.results import Comparison, Difference, Evaluation, Gap
-from xdeval.evaluation.systems import Sources, System, load_systems
+from xdeval.align import Keywords, Options
+from xdeval.evaluation.measuring import RESAMPLES, Measurement, Resampling, measure
+from xdeval.evaluation.results import Comparison, Difference, Evaluation, Figures, Gap
+from xdeval.evaluation.systems import System, Systems, load_systems
 from xdeval.metrics.bootstrap import holm, interval, p_value
 from xdeval.metrics.curves import METRICS, Metric
-from xdeval.scores.options import Keywords, Options
+
+
+def evaluate(
+    scores: Any,
+    *,
+    resamples: int = RESAMPLES,
+    resample_by: str = "source",
+    seed: int = 0,
+    **options: Unpack[Keywords],
+) -> Evaluation:
+    """AP, step AP and ROC AUC with 95% intervals.
+
+    `scores` is a path, a mapping of video id to array, a flat array, or Seeds of those.
+    The options are those of `xdeval eval`: benchmark, protocol, annotations, smooth and so on.
+    """
+    system = System.load(scores, Options(**options))
+    return evaluate_system(system, Resampling(system.benchmark, resamples, resample_by, seed))
+
+
+def evaluate_system(system: System, resampling: Resampling) -> Evaluation:
+    figures = measure(system.runs, resampling).figures
+    return as_evaluation(system, figures, resampling)
+
+
+def as_evaluation(system: System, figures: Figures, resampling: Resampling) -> Evaluation:
+    setting = system.setting
+    return Evaluation(
+        **vars(figures),
+        **vars(replace(setting, notes=setting.notes + resampling.notes)),
+        headline=system.benchmark.protocol.headline,
+        resamples=resampling.resamples,
+        resample_by=resampling.by,
+        groups=resampling.groups,
+        seed=resampling.seed,
+    )
+
 
 SIGNIFICANCE = 0.05
 
 
 def compare(
-    systems: Sources,
+    systems: Systems,
     *,
     resamples: int = RESAMPLES,
     resample_by: str = "source",
@@ -32,7 +67,7 @@ def compare(
 
 
 def compare_systems(systems: Sequence[System], resampling: Resampling) -> Comparison:
-    measured = [measure([run.timeline for run in system.runs], resampling) for system in systems]
+    measured = [measure(system.runs, resampling) for system in systems]
     results = tuple(
         as_evaluation(system, measurement.figures, resampling)
         for system, measurement in zip(systems, measured, strict=True)

@@ -6,17 +6,20 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from xdeval.align import Keywords, Options, Timeline
+from xdeval.arrays import Integers
 from xdeval.errors import InputError, listing
 from xdeval.evaluation.results import Setting
 from xdeval.evaluation.systems import System
-from xdeval.metrics.events import delays, reduce_runs, runs, threshold_for_budget
-from xdeval.scores.options import Keywords, Options
-from xdeval.scores.timeline import Timeline
+from xdeval.metrics.alarms import AlarmRule, delays, threshold_for_budget
 
 
 @dataclass(frozen=True, kw_only=True)
 class EventResult(Setting):
     threshold: float
+    off_threshold: float
+    min_seconds: float
+    merge_seconds: float
     budget: float | None
     """The false alarms per hour that the threshold was chosen for."""
     events: int
@@ -35,37 +38,48 @@ def evaluate_events(
     *,
     threshold: float | None = None,
     budget: float | None = None,
+    off_threshold: float | None = None,
+    min_seconds: float = 0,
+    merge_seconds: float = 0,
     **options: Unpack[Keywords],
 ) -> EventResult:
-    """Events at a threshold (0.5 by default), or at a budget of false alarms per hour."""
-    return system_events(System.load(scores, Options(**options)), threshold, budget)
+    """Events at a threshold (0.5 by default), or at a budget of false alarms per hour.
 
-
-def system_events(system: System, threshold: float | None, budget: float | None) -> EventResult:
+    The other parts of the rule are those of `xdeval detect`.
+    """
+    system = System.load(scores, Options(**options))
     if len(system.runs) > 1:
         raise InputError(f"{system.name} has several runs, and a threshold is for one; give one")
-    timeline, benchmark = system.runs[0].timeline, system.benchmark
+    timeline, benchmark = system.runs[0], system.benchmark
     normal_frames = timeline.frames - timeline.positives
     if not normal_frames.any():
         raise InputError(f"{system.name} has no normal frames to raise false alarms in; add some")
     if unknown := [video.id for video in benchmark.videos if video.fps is None]:
         raise InputError(
             f"{system.name}: delays and hours need the frame rate of {listing(unknown, 2)}; "
-            "give --fps"
+            "give `fps=`"
         )
     rates = np.array([video.fps for video in benchmark.videos])
     normal_seconds = normal_frames / rates[timeline.video_of]
     hours = float(normal_seconds.sum() / 3600)
-    threshold = _choose_threshold(timeline, threshold, budget, hours)
-    flagged = timeline.scores.astype(float) >= threshold
-    first, stop = runs(flagged, timeline.starts_video)
-    alarms = np.column_stack([timeline.edges[first], timeline.edges[stop]])
+    rule = AlarmRule(
+        threshold=_choose_threshold(timeline, threshold, budget, hours),
+        off_threshold=off_threshold,
+        min_seconds=min_seconds,
+        merge_seconds=merge_seconds,
+    )
+    alarms = _alarms(timeline, rule)
+    violent_frames = benchmark.positives_between(alarms.ravel())[::2]
     waits = delays(alarms, benchmark.pooled_intervals) / rates[benchmark.intervals[:, 0]]
     caught = waits[~np.isnan(waits)]
-    false_alarms = int((reduce_runs(np.add, timeline.positives, first, stop) == 0).sum())
+    false_alarms = int((violent_frames == 0).sum())
+    flagged_frames = np.diff(alarms).sum() - violent_frames.sum()
     return EventResult(
         **vars(system.setting),
-        threshold=threshold,
+        threshold=rule.threshold,
+        off_threshold=rule.off,
+        min_seconds=min_seconds,
+        merge_seconds=merge_seconds,
         budget=budget,
         events=len(waits),
         detected=len(caught),
@@ -74,22 +88,31 @@ def system_events(system: System, threshold: float | None, budget: float | None)
         false_alarms=false_alarms,
         normal_hours=hours,
         false_alarms_per_hour=false_alarms / hours,
-        normal_time_flagged=float(100 * normal_frames[flagged].sum() / normal_frames.sum()),
+        normal_time_flagged=float(100 * flagged_frames / normal_frames.sum()),
     )
+
+
+def _alarms(timeline: Timeline, rule: AlarmRule) -> Integers:
+    """Rows of (start, end) in pooled frames."""
+    benchmark, rows = timeline.benchmark, []
+    for index, video in enumerate(benchmark.videos):
+        (scores, edges), fps = timeline.video(index), video.fps or 1
+        first = int(benchmark.first_frames[index])
+        for event in rule.events(scores, edges / fps):
+            rows.append([first + round(s * fps) for s in (event.start_seconds, event.end_seconds)])
+    return np.array(rows, np.int64).reshape(-1, 2)
 
 
 def _choose_threshold(
     timeline: Timeline, threshold: float | None, budget: float | None, hours: float
 ) -> float:
     if threshold is not None and budget is not None:
-        raise InputError("--threshold and --budget both set the threshold; keep one")
+        raise InputError("`threshold=` and `budget=` both set the threshold; keep one")
     if budget is not None:
         if not 0 <= budget < math.inf:
-            raise InputError(f"--budget must be 0 or more false alarms per hour, not {budget}")
+            raise InputError(f"`budget=` must be 0 or more false alarms per hour, not {budget}")
         violent = timeline.positives > 0
         return threshold_for_budget(timeline.scores, violent, timeline.starts_video, budget * hours)
     if threshold is None and not timeline.is_probability:
-        raise InputError("the scores are not between 0 and 1; give --threshold or --budget")
-    if threshold is not None and not math.isfinite(threshold):
-        raise InputError(f"--threshold must be finite, not {threshold}")
+        raise InputError("the scores are not between 0 and 1; give `threshold=` or `budget=`")
     return 0.5 if threshold is None else threshold

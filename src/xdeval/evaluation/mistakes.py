@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xdeval.align import Timeline
 from xdeval.arrays import Flags, Floats
-from xdeval.metrics.events import reduce_runs, runs
-from xdeval.scores.timeline import Timeline
+from xdeval.metrics.alarms import reduce_runs, runs
 
 
 @dataclass(frozen=True)

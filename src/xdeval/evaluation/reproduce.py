@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xdeval.assets import Asset, fetch
 from xdeval.benchmark.loading import load_benchmark
-from xdeval.evaluation.evaluate import evaluate
+from xdeval.evaluation.compare import evaluate
 from xdeval.evaluation.results import Evaluation
 from xdeval.records import Result
 

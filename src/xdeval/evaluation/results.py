@@ -58,6 +58,7 @@ class Setting(Result):
     modality: str | None
     mode: str | None
     selected_on_test: bool
+    trained_on_test: bool
     synthetic: bool
     signature: str
     notes: tuple[str, ...]

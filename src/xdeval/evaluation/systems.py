@@ -7,18 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from xdeval.align import Options, Timeline, align
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.ids import join_key, video_name
-from xdeval.benchmark.loading import load_benchmark
 from xdeval.errors import InputError, counted, first_repeat, naming
 from xdeval.evaluation.results import Setting
-from xdeval.scores.aligned import Aligned
-from xdeval.scores.alignment import align
-from xdeval.scores.options import Options
-from xdeval.scores.run_folders import score_files, scores_name, trained_with
+from xdeval.runs import Run
 from xdeval.version import __version__
 
-Sources = Mapping[str, Any] | Sequence[Any]
+TRAINED_ON_TEST = "It was TRAINED ON TEST VIDEOS, so these figures do not measure accuracy."
+Systems = Mapping[str, Any] | Sequence[Any]
 
 
 class Seeds:
@@ -33,18 +31,17 @@ class Seeds:
 @dataclass(frozen=True, eq=False)
 class System:
     name: str
-    runs: tuple[Aligned, ...]
+    runs: tuple[Timeline, ...]
 
     @classmethod
     def load(cls, source: Any, options: Options, name: str | None = None) -> "System":
         sources = source.runs if isinstance(source, Seeds) else (source,)
-        options = _with_labels_of_run(options, sources[0])
-        files = [file for each in sources for file in score_files(each, options.mode)]
-        runs = tuple(align(file, options) for file in files)
+        saved = [pair for each in sources for pair in saved_scores(each, options)]
+        runs = tuple(align(*pair) for pair in saved)
         system = cls(name or default_name(sources[0]), runs)
-        if len({(run.info.modality, run.info.mode) for run in runs}) > 1:
+        if len({(run.source.info.modality, run.source.info.mode) for run in runs}) > 1:
             raise InputError(f"the runs of {system.name} differ in modality or mode; split them")
-        return on_common_videos([system], partial=options.partial)[0]
+        return on_common_videos([system], partial=saved[0][1].partial)[0]
 
     @property
     def benchmark(self) -> Benchmark:
@@ -55,24 +52,29 @@ class System:
 
     def described(self, **info: Any) -> "System":
         """The same scores with their modality, mode or other information set."""
-        runs = (replace(run, info=replace(run.info, **info)) for run in self.runs)
-        return replace(self, runs=tuple(runs))
+        sources = [replace(run.source, info=replace(run.source.info, **info)) for run in self.runs]
+        return replace(self, runs=tuple(Timeline(self.benchmark, source) for source in sources))
 
     @property
     def setting(self) -> Setting:
         benchmark, first = self.benchmark, self.runs[0]
-        selected_on_test = any(run.info.selected_on_test for run in self.runs)
-        synthetic = any(run.info.synthetic for run in self.runs)
+        smooth = first.source.decisions.smooth
+        trained_on_test = any(run.source.info.trained_on_test for run in self.runs)
+        selected_on_test = any(run.source.info.selected_on_test for run in self.runs)
+        synthetic = any(run.source.info.synthetic for run in self.runs)
+        notes = [note for run in self.runs for note in run.source.decisions.notes]
+        notes += [TRAINED_ON_TEST] * trained_on_test
         signed = {
             "benchmark": benchmark.name,
             "protocol": benchmark.protocol.name,
             "labels": benchmark.digest,
-            "lengths": benchmark.lengths_from_scores and "from-scores",
+            "lengths": benchmark.lengths == "from the scores" and "from-scores",
             "subset": benchmark.subset_of and f"{len(benchmark.ids)}/{benchmark.subset_of}",
-            "align": "+".join(_distinct(map(_short_alignment, self.runs))),
-            "smooth": first.smooth and f"{first.smooth:g}",
+            "align": "+".join(_distinct(run.signature for run in self.runs)),
+            "smooth": smooth and f"{smooth:g}",
             "seeds": len(self.runs) > 1 and len(self.runs),
             "selected": selected_on_test and "on-test",
+            "trained": trained_on_test and "on-test",
             "data": synthetic and "synthetic",
             "xdeval": __version__,
         }
@@ -82,17 +84,18 @@ class System:
             protocol=benchmark.protocol.name,
             subset_of=benchmark.subset_of,
             alignment=" / ".join(_distinct(run.describe() for run in self.runs)),
-            smooth=first.smooth,
-            modality=first.info.modality,
-            mode=first.info.mode,
+            smooth=smooth,
+            modality=first.source.info.modality,
+            mode=first.source.info.mode,
             selected_on_test=selected_on_test,
+            trained_on_test=trained_on_test,
             synthetic=synthetic,
             signature="|".join(f"{key}:{value}" for key, value in signed.items() if value),
-            notes=_distinct(note for run in self.runs for note in run.notes),
+            notes=_distinct([*benchmark.notes, *notes]),
         )
 
 
-def load_systems(sources: Sources, options: Options) -> list[System]:
+def load_systems(sources: Systems, options: Options) -> list[System]:
     """Systems on the same videos and frames. A list is named after its files."""
     if isinstance(sources, str | os.PathLike) or not sources:
         raise InputError("give a list of score files, or a mapping of names to scores")
@@ -120,18 +123,17 @@ def on_common_videos(systems: list[System], *, partial: bool) -> list[System]:
     for name, run in runs:
         if run.benchmark.digest != first.benchmark.digest:
             raise InputError(
-                f"{name} covers {_extent(run)} and {first_name} {_extent(first)}; give --partial "
-                "if their videos differ, or add a `frames` column to the labels if lengths do"
+                f"{name} covers {_extent(run)} and {first_name} {_extent(first)}; give "
+                "`partial=True` if their videos differ, or add a `frames` column to the labels "
+                "if their lengths do"
             )
     return systems
 
 
-def labels_of_run(run: Any) -> Benchmark:
-    """What a run folder was tested on. Its own labels may leave the lengths to its scores."""
-    data = trained_with(run)
-    if data["annotations"] and not data["partial"] and any(Path(run).rglob(scores_name("*"))):
-        return System.load(run, Options()).benchmark
-    return load_benchmark(data["benchmark"], annotations=data["annotations"], fps=data["fps"])
+def saved_scores(source: Any, options: Options) -> list[tuple[Any, Options]]:
+    """Scores with how to read them: those of each seed of a run folder, or the source itself."""
+    runs = Run.find(source)
+    return [(run.scores(options.mode), run.options(options)) for run in runs] or [(source, options)]
 
 
 def default_name(source: Any) -> str:
@@ -153,27 +155,7 @@ def default_names(sources: Sequence[Any]) -> list[str]:
     ]
 
 
-def _with_labels_of_run(options: Options, source: Any) -> Options:
-    """A run folder is scored against the labels it was tested on, unless others are given."""
-    data = trained_with(source)
-    if not data or options.benchmark != Options.benchmark or options.annotations is not None:
-        return options
-    return replace(
-        options,
-        benchmark=data["benchmark"],
-        annotations=data["annotations"],
-        fps=options.fps or data["fps"],
-        partial=options.partial or data["partial"],
-    )
-
-
-def _short_alignment(run: Aligned) -> str:
-    unit = f"stride{run.grid.stride}" if run.grid.stride else "32segments"
-    joined = f"by-{run.joined_by}" if run.joined_by in ("id", "index") else f"{run.joined_by}-order"
-    return ",".join([unit, joined, *([f"{run.crops}crops"] if run.crops > 1 else [])])
-
-
-def _extent(run: Aligned) -> str:
+def _extent(run: Timeline) -> str:
     benchmark = run.benchmark
     return f"{counted(len(benchmark.ids), 'video')} of {benchmark.first_frames[-1]:,} frames"
 

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from xdeval.benchmark import Benchmark
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.benchmark.ids import join_key
 from xdeval.benchmark.loading import training_ids
 from xdeval.features.index import FeatureIndex, Sources, find_features
@@ -15,6 +14,7 @@ from xdeval.features.stored import StoredStream
 from xdeval.features.streams import OFFICIAL_WIDTHS
 from xdeval.features.survey import survey
 from xdeval.records import Result
+from xdeval.timebase import SNIPPET_FRAMES
 
 Progress = Callable[[int, int], None]
 """Called with the work done so far and the total."""
@@ -81,7 +81,7 @@ def _groups(found: list[str], benchmark: Benchmark | None) -> dict[str, list[str
     test = list(benchmark.ids) if benchmark else []
     known = set(map(join_key, test))
     rest = [video for video in found if join_key(video) not in known]
-    pinned = benchmark is not None and benchmark.origin == "pinned"
+    pinned = benchmark is not None and benchmark.is_pinned
     train = training_ids(benchmark.dataset) if benchmark and pinned and rest else []
     known.update(map(join_key, train))
     return {"test": test, "train": train, "other": [v for v in rest if join_key(v) not in known]}

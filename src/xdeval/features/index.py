@@ -49,7 +49,7 @@ class FeatureIndex:
         if canonical(stream) not in self.streams:
             raise InputError(
                 f"found no {stream} features, only {listing(self.streams)}; "
-                f"name their folder with --features {stream}=DIR"
+                f"name their folder with `features={{'{stream}': DIR}}`"
             )
         return self.streams[canonical(stream)]
 

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError, naming
 from xdeval.features.index import FeatureIndex
 from xdeval.features.stored import StoredVideo
 from xdeval.files import open_text, write_text
+from xdeval.timebase import SNIPPET_FRAMES
 
 RECORD_VERSION = 1
 # Raise this whenever the same video and weights would give other features.
@@ -108,7 +108,7 @@ def require_same_weights(
         if stream in trained_on and found["checksum"] != trained_on[stream].get("checksum"):
             raise InputError(
                 f"these {stream} features were extracted with other weights than those that "
-                f"{detector} was trained on; extract them again with the same --streams"
+                f"{detector} was trained on; extract them again with the same `streams=`"
             )
 
 

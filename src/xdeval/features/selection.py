@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from xdeval.benchmark import Benchmark
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError, listing
 from xdeval.features.index import FeatureIndex, Sources, find_features
 from xdeval.features.lengths import length_problems
 from xdeval.features.problems import refuse_any
 from xdeval.features.stored import StoredVideo
 from xdeval.features.survey import survey
+from xdeval.timebase import SNIPPET_FRAMES
 
 
 def select_videos(
@@ -29,7 +29,7 @@ def select_videos(
     present = [video for video in ids if all(index.has(stream, video) for stream in streams)]
     if not present:
         wanted = f"{benchmark.title} test video" if benchmark else "video"
-        remedy = "check --benchmark, or give --split all" if benchmark else "name them alike"
+        remedy = "check `benchmark=`, or give `benchmark=None`" if benchmark else "name them alike"
         raise InputError(
             f"no {wanted} has {' and '.join(streams)} features (found "
             f"{listing(index.videos(streams), 2)}); {remedy}"

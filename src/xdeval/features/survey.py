@@ -74,7 +74,9 @@ class _HeaderReader:
 
     def _wrong_names(self, video: str, files: list[FeatureFile]) -> Iterator[Problem]:
         if not files:
-            message = f"has no {self.stream} file; copy it again, or skip the video with --partial"
+            message = (
+                f"has no {self.stream} file; copy it again, or skip the video with `partial=True`"
+            )
             yield Problem("missing", self.stream, video, message)
             return
         by_crop: dict[int, FeatureFile] = {}

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Unpack
 
+from xdeval.align import Options
 from xdeval.detectors import Detector, Mode
 from xdeval.errors import InputError
 from xdeval.evaluation.compare import compare_systems
-from xdeval.evaluation.resampling import RESAMPLES, Resampling
+from xdeval.evaluation.measuring import RESAMPLES, Resampling
 from xdeval.evaluation.results import Comparison
 from xdeval.evaluation.systems import load_systems
 from xdeval.features import FeatureIndex, Progress, Sources
@@ -15,7 +16,6 @@ from xdeval.harness.causality import Causality, probe_causality
 from xdeval.harness.plan import Settings, plan_run
 from xdeval.harness.reliance import score_variants
 from xdeval.records import Result
-from xdeval.scores.options import Options
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def audit_detector(
 ) -> Audit:
     """With `benchmark=None` there are no labels, so only causality is tested."""
     if seed < 0:
-        raise InputError("--seed must be 0 or more")
+        raise InputError("`seed=` must be 0 or more")
     plan = plan_run(detector, features, **settings)
     causality, reliance = probe_causality(plan.scorer, plan.videos, seed=seed), None
     if plan.benchmark and len(plan.videos) > 1 and plan.benchmark.violent.any():

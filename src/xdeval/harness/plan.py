@@ -2,32 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any
 
 import numpy as np
 
 from xdeval.arrays import Array
-from xdeval.benchmark import Benchmark, load_benchmark
-from xdeval.benchmark.catalog import SNIPPET_FRAMES, XD_FPS
-from xdeval.benchmark.grids import require_stride
+from xdeval.benchmark import Benchmark
+from xdeval.benchmark.loading import LabelChoice, LabelKeywords
 from xdeval.detectors import Detector, Mode, Precision, Scorer, load_detector
 from xdeval.errors import InputError
 from xdeval.features import FeatureIndex, Sources, StoredVideo, find_features, select_videos
-from xdeval.features.lengths import closest_grid, part_with
+from xdeval.features.lengths import closest_grid
 from xdeval.features.provenance import is_resampled, require_same_weights
 from xdeval.files import PathLike
+from xdeval.runs import Run
 from xdeval.scores import ScoreSet
+from xdeval.timebase import EXTRACTED, SNIPPET_FRAMES, TimeBase
 
 # Over 18 hours at 24 fps. The time of an offline run grows with the square of the length.
 MAX_OFFLINE_SNIPPETS = 100_000
 
 
-class Settings(TypedDict, total=False):
+class Settings(LabelKeywords, total=False):
     """The options of `plan_run`, which runs and audits share."""
 
     benchmark: Benchmark | str | None
     mode: Mode | None
     window: int | None
+    streams: Mapping[str, int] | None
     stride: int | None
     partial: bool
     device: str | None
@@ -54,26 +56,30 @@ class Plan:
             video.id: scores[video.id].take(np.arange(count), mode="clip")
             for video, count in zip(self.videos, counts, strict=True)
         }
-        info, fps = self.detector.info(self.mode), XD_FPS if self.resampled else None
-        return ScoreSet(values, self.stride, info, fps, self.resampled)
+        time = EXTRACTED if self.resampled else TimeBase.of_stride(self.stride)
+        return ScoreSet(values, time=time, info=self.detector.info(self.mode))
 
 
 def plan_run(
     detector: Detector | PathLike,
     features: Sources | FeatureIndex,
     *,
-    benchmark: Benchmark | str | None = "xd-violence",
     mode: Mode | None = None,
     window: int | None = None,
-    stride: int | None = SNIPPET_FRAMES,
+    streams: Mapping[str, int] | None = None,
     partial: bool = False,
     device: str | None = None,
     precision: Precision = "float32",
+    **given: Any,
 ) -> Plan:
-    require_stride(stride)
+    """A run folder brings its own labels and stride, in all that is not `given`."""
+    run = next(iter(Run.find(detector)), None)
+    stride = TimeBase.of_stride(
+        given.pop("stride", run.time.stride if run else SNIPPET_FRAMES)
+    ).stride
+    benchmark = _test_set(run, given)
     index = find_features(features)
-    benchmark = load_benchmark(benchmark) if isinstance(benchmark, str) else benchmark
-    detector = load_detector(detector)
+    detector = load_detector(detector, streams=streams)
     scorer = detector.scorer(mode, window=window, device=device, precision=precision)
     mode = detector.choose_mode(mode, window)
     videos = select_videos(
@@ -87,7 +93,7 @@ def plan_run(
             f"{MAX_OFFLINE_SNIPPETS:,}; cut it into parts, or run online"
         )
     if benchmark:
-        benchmark = part_with(benchmark, {video.id for video in videos})
+        benchmark = benchmark.only({video.id for video in videos})
     return Plan(
         detector,
         mode,
@@ -97,3 +103,14 @@ def plan_run(
         stride,
         is_resampled(index, detector.streams, stride),
     )
+
+
+def _test_set(run: Run | None, given: Mapping[str, Any]) -> Benchmark | None:
+    choice = LabelChoice(**given)
+    if choice.fps is not None and not choice.annotations:
+        raise InputError("`fps=` is the rate of your own labels; give `annotations=` too")
+    if given.get("benchmark", "") is not None:
+        return run.benchmark(choice) if run else Benchmark.of(choice.load())
+    if choice.annotations:
+        raise InputError("`benchmark=None` uses no labels; leave out that or `annotations=`")
+    return None

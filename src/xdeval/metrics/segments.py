@@ -1,11 +1,11 @@
-"""Segment AP for one class, by VadCLIP's rules. Items and edges are as in `events`."""
+"""Segment AP for one class, by VadCLIP's rules. Items and edges are as in `alarms`."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from xdeval.arrays import Array, Floats, Integers
-from xdeval.metrics.events import reduce_runs, runs
+from xdeval.metrics.alarms import reduce_runs, runs
 
 IOU_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5)
 

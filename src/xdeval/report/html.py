@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from xdeval.align import Timeline
 from xdeval.evaluation.breakdown import CLASS, break_down, class_slices
+from xdeval.evaluation.measuring import Resampling
 from xdeval.evaluation.mistakes import Mistakes, find_mistakes
-from xdeval.evaluation.resampling import Resampling
 from xdeval.evaluation.results import Comparison
 from xdeval.evaluation.systems import System
 from xdeval.metrics.curves import METRIC_TITLES
 from xdeval.report import plots
 from xdeval.report.pages import render_template
-from xdeval.report.tables.breakdown import breakdown_table
-from xdeval.report.tables.comparison import comparison_table
-from xdeval.scores.timeline import Timeline
+from xdeval.report.results import breakdown_table, comparison_table
 
 _MOST_POINTS = 400  # In one video's timeline.
 
@@ -32,7 +31,7 @@ def report_page(
 ) -> str:
     first = comparison.systems[0]
     breakdowns = [break_down(system, resampling) for system in systems]
-    timelines = [system.runs[0].timeline for system in systems]
+    timelines = [system.runs[0] for system in systems]
     mistakes = [find_mistakes(timeline) for timeline in timelines]
     figures = {"Precision-recall curves": plots.precision_recall(systems)}
     classes = [[part for part in each.slices if part.group == CLASS] for each in breakdowns]

@@ -55,7 +55,7 @@ def precision_recall(systems: Sequence[System]) -> Figure:
     axes = figure.subplots()
     handles, labels = [], []
     for system, colour, dashes in zip(systems, cycle(COLOURS), cycle(_DASHES)):
-        curves = [run.timeline.curve() for run in system.runs]
+        curves = [run.curve() for run in system.runs]
         for curve in curves:
             (line,) = axes.plot(*curve.points(), color=colour, linestyle=dashes, linewidth=1.1)
         handles.append(line)
@@ -104,9 +104,9 @@ def timeline(systems: Sequence[System], video: int) -> Figure:
         for start, end in events:
             axes.axvspan(start, end, color="0.87", linewidth=0)
         for run in system.runs:
-            scores, edges = run.timeline.video(video)
+            scores, edges = run.video(video)
             axes.stairs(scores, edges / frames_per_unit, baseline=None, color=colour, linewidth=0.9)
-        if all(run.timeline.is_probability for run in system.runs):
+        if all(run.is_probability for run in system.runs):
             axes.set(ylim=(-0.04, 1.04), yticks=[0, 1])
         axes.set_title(_label(system.setting), loc="left", pad=2)
     panels[-1].set(xlabel=f"{unit} (shaded: violent)", xlim=(0, edges[-1] / frames_per_unit))

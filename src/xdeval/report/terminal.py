@@ -35,9 +35,15 @@ def evaluation_summary(result: Evaluation) -> str:
 
 
 def events_summary(result: EventResult) -> str:
+    rule = [
+        repr(result.threshold),
+        f"off below {result.off_threshold:g}" * (result.off_threshold < result.threshold),
+        f"merged within {result.merge_seconds:g} s" * bool(result.merge_seconds),
+        f"at least {result.min_seconds:g} s long" * bool(result.min_seconds),
+    ]
     delay = wording.number(result.median_delay_seconds)
     lines = [
-        ("Threshold", repr(result.threshold)),
+        ("Threshold", ", ".join(filter(None, rule))),
         ("Event recall", f"{result.event_recall:.2f}  ({result.detected:,} of {result.events:,})"),
         ("Median delay", f"{delay} s to the first flagged frame" if delay else "none caught"),
         (

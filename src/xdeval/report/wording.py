@@ -50,7 +50,8 @@ def scope(setting: Setting) -> str:
 def label(setting: Setting) -> str:
     """A system's name, with what is known of it."""
     chosen = "checkpoint chosen on the test set" if setting.selected_on_test else None
-    parts = (setting.name, setting.modality, setting.mode, chosen)
+    leaked = "TRAINED ON TEST VIDEOS" if setting.trained_on_test else None
+    parts = (setting.name, setting.modality, setting.mode, chosen, leaked)
     return ", ".join(dict.fromkeys(filter(None, parts)))
 
 

@@ -1,4 +1,4 @@
-"""One reader for each layout, xdeval's own format, and the alignment of scores with labels."""
+"""Scores as files hold them: one type, a reader for each family of files, and our own format."""
 
 from xdeval.scores.score_set import ScoreSet, SystemInfo, save_scores
 

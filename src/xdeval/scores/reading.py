@@ -1,6 +1,7 @@
 """Choose the reader for a path or an object in memory."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,13 +10,11 @@ from typing import Any
 from xdeval.arrays import MAX_VALUES, require_within_limit
 from xdeval.errors import InputError, naming
 from xdeval.files import MAX_TEXT_BYTES, open_binary
-from xdeval.scores.columns import is_score_name
-from xdeval.scores.documents import as_track, from_document, load_json, read_json, read_json_lines
-from xdeval.scores.long_tables import read_text
-from xdeval.scores.numpy_files import NpyStream, read_npy, read_npz, read_streams
-from xdeval.scores.saved import SavedScores, from_arrays
-from xdeval.scores.score_set import ScoreSet
-from xdeval.scores.torch_files import read_pt
+from xdeval.records import load_json
+from xdeval.scores.binary import NpyStream, read_npy, read_npz, read_pt, read_streams
+from xdeval.scores.documents import from_document, from_pairs, read_json, read_json_lines
+from xdeval.scores.score_set import FLAT, Decisions, ScoreSet, named_arrays
+from xdeval.scores.tables import is_score_name, read_text
 
 _BINARY_READERS = {".npy": read_npy, ".npz": read_npz, ".pt": read_pt, ".pth": read_pt}
 _TEXT_READERS = {
@@ -32,22 +31,21 @@ def source_name(source: Any) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "scores"
 
 
-def read_scores(source: Any, *, column: str | None = None) -> SavedScores:
+def read_scores(source: Any, *, column: str | None = None) -> ScoreSet:
     if isinstance(source, ScoreSet):
-        described = {name: value for name, value in vars(source).items() if name != "values"}
-        return replace(from_arrays(source.values.items()), **described)
+        return replace(source, values=named_arrays(source.values.items()), decisions=Decisions())
     if isinstance(source, str | os.PathLike):
-        saved = _read_path(Path(source).expanduser(), column)
+        scores = _read_path(Path(source).expanduser(), column)
     else:
-        saved = from_document(source, column)
-    if len(saved.tracks) == 1:
-        ((name, track),) = saved.tracks.items()
+        scores = from_document(source, column)
+    if len(scores.values) == 1:
+        (name,) = scores.values
         if name == "arr_0" or (name.isalpha() and is_score_name(name)):
-            return replace(saved, flat=track.values, tracks={})
-    return saved
+            return scores.renamed({FLAT: name})
+    return scores
 
 
-def _read_path(path: Path, column: str | None) -> SavedScores:
+def _read_path(path: Path, column: str | None) -> ScoreSet:
     suffix = path.suffix.lower()
     if os.path.isdir(path):
         return _read_folder(path, column)
@@ -76,7 +74,7 @@ def _require_text_within_limit(path: Path, separator: bytes) -> None:
             require_within_limit(sum(block.count(separator) for block in blocks))
 
 
-def _read_folder(folder: Path, column: str | None) -> SavedScores:
+def _read_folder(folder: Path, column: str | None) -> ScoreSet:
     files: dict[str, Path] = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
@@ -87,11 +85,13 @@ def _read_folder(folder: Path, column: str | None) -> SavedScores:
         raise InputError("holds no .npy or .json file; give the folder with one file a video")
     arrays = {name: path for name, path in files.items() if path.suffix.lower() == ".npy"}
     streams = {name: NpyStream.of_file(path) for name, path in arrays.items()}
-    tracks = read_streams(streams).tracks if streams else {}
-    total = sum(track.values.size for track in tracks.values())
-    for name in sorted(files.keys() - arrays.keys()):
-        with naming(name):
-            tracks[name] = as_track(load_json(files[name]), column)
-        total += tracks[name].values.size
-        require_within_limit(total)
-    return SavedScores(tracks=tracks)
+    contents: dict[str, Any] = dict(read_streams(streams)) if streams else {}
+    require_within_limit(sum(path.stat().st_size for path in files.values()) / 20)
+
+    def pairs() -> Iterator[tuple[str, Any]]:
+        for name, path in files.items():
+            with naming(name):
+                content = contents[name] if name in contents else load_json(path)
+            yield name, content
+
+    return from_pairs(pairs(), column)

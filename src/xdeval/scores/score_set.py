@@ -1,21 +1,26 @@
-"""Scores by video id, and xdeval's own file format for them."""
+"""Scores before they meet any labels, and xdeval's own file format for them."""
 
 import json
 import zipfile
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from xdeval.arrays import Array, as_numbers
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
-from xdeval.errors import InputError
+from xdeval.errors import InputError, naming
 from xdeval.files import PathLike, atomic_write
+from xdeval.timebase import TimeBase
 from xdeval.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "__xdeval__"
+FLAT = ""
+"""The name under which one vector for all videos is kept."""
+VIOLENCE = "violence"
+"""Among classes, the name of the overall score."""
+
 Mode = Literal["offline", "online"]
 MODES: tuple[Mode, ...] = ("offline", "online")
 
@@ -27,6 +32,8 @@ class SystemInfo:
     modality: str | None = None
     mode: str | None = None
     selected_on_test: bool = False
+    trained_on_test: bool = False
+    """Some of the videos that were scored were among the detector's training videos."""
     synthetic: bool = False
 
     def __post_init__(self) -> None:
@@ -36,15 +43,105 @@ class SystemInfo:
             raise InputError(f"the modality {self.modality!r} must be text, such as 'rgb+audio'")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Places:
+    """Where in time a file puts each score, in any order."""
+
+    starts: Mapping[str, Array]
+    ends: Mapping[str, Array]
+    """Empty unless the scores are for spans."""
+    unit: str = "unknown"
+    """Otherwise frame or seconds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decisions:
+    """What was decided in reading and aligning scores. Every result states it."""
+
+    joined_by: str = "id"
+    """How videos were told apart: by id, by index, or by the name of a flat vector's order."""
+    rule: str = ""
+    """How many scores a video of n frames has."""
+    crops: int = 1
+    smooth: float = 0
+    fitted: int = 0
+    """The videos whose scores were held or cut by over a snippet, as the user asked."""
+    details: tuple[str, ...] = ()
+    """Other readings, such as the columns that were used."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, init=False)
 class ScoreSet:
+    """An array of scores for each video. `classes` names the last axis, if there is one for them.
+
+    `stride` is the frames to a score. Without it, that is told from the videos' lengths.
+    """
+
     values: Mapping[str, Array]
-    stride: int | None = SNIPPET_FRAMES
-    """Frames to a score, or None for 32 equal segments a video."""
-    info: SystemInfo = field(default_factory=SystemInfo)
-    fps: float | None = None
-    resampled: bool = False
-    """The videos were brought to 24 frames a second, as `xdeval extract` does."""
+    time: TimeBase
+    info: SystemInfo
+    classes: tuple[str, ...]
+    places: Places | None
+    decisions: Decisions
+
+    def __init__(
+        self,
+        values: Mapping[str, Array],
+        stride: int | None = None,
+        info: SystemInfo | None = None,
+        fps: float | None = None,
+        *,
+        time: TimeBase | None = None,
+        classes: Iterable[str] = (),
+        places: Places | None = None,
+        decisions: Decisions | None = None,
+    ) -> None:
+        vars(self).update(
+            values=values,
+            time=time or TimeBase(stride=stride, fps=fps),
+            info=info or SystemInfo(),
+            classes=tuple(classes),
+            places=places,
+            decisions=decisions or Decisions(),
+        )
+
+    @property
+    def is_flat(self) -> bool:
+        return FLAT in self.values and len(self.values) == 1
+
+    def decided(self, *, detail: str = "", note: str = "", **changes: Any) -> "ScoreSet":
+        before = self.decisions
+        details, notes = (*before.details, detail), (*before.notes, note)
+        changes |= {"details": tuple(filter(None, details)), "notes": tuple(filter(None, notes))}
+        return replace(self, decisions=replace(before, **changes))
+
+    def renamed(self, old_names: Mapping[str, str]) -> "ScoreSet":
+        """Only these arrays, each under its key in `old_names`."""
+
+        def pick(arrays: Mapping[str, Array]) -> dict[str, Array]:
+            return {new: arrays[old] for new, old in old_names.items() if old in arrays}
+
+        places = self.places and Places(
+            pick(self.places.starts), pick(self.places.ends), self.places.unit
+        )
+        return replace(self, values=pick(self.values), places=places)
+
+    def of_class(self, index: int) -> "ScoreSet":
+        values = {video: scores[..., index] for video, scores in self.values.items()}
+        return replace(self, values=values, classes=())
+
+
+def named_arrays(arrays: Iterable[tuple[Any, Any]]) -> dict[str, Array]:
+    found: dict[str, Array] = {}
+    for name, values in arrays:
+        if str(name) in found:
+            raise InputError(f"{name} appears twice; keep one")
+        with naming(name):
+            found[str(name)] = as_numbers(values)
+    if not found:
+        raise InputError("holds no scores; check the code that wrote it")
+    return found
 
 
 def save_scores(scores: ScoreSet, path: PathLike) -> None:
@@ -52,13 +149,12 @@ def save_scores(scores: ScoreSet, path: PathLike) -> None:
     metadata = {
         "format_version": FORMAT_VERSION,
         "written_by": f"xdeval {__version__}",
-        "stride": scores.stride,
-        "fps": scores.fps,
-        "resampled": scores.resampled,
+        **asdict(scores.time),
+        "classes": scores.classes,
         "info": asdict(scores.info),
     }
-    arrays = {name: as_numbers(values) for name, values in scores.values.items()}
-    arrays[METADATA_KEY] = np.array(json.dumps(metadata))
+    arrays = named_arrays(scores.values.items())
+    arrays[METADATA_KEY] = np.array(json.dumps(metadata, default=np.generic.item))
     # np.savez takes names as keywords, so it cannot save a video called "file".
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
@@ -66,21 +162,23 @@ def save_scores(scores: ScoreSet, path: PathLike) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def parse_metadata(text: str) -> dict[str, Any]:
-    """The stride, frame rate and system information of a file in our format."""
+def with_metadata(scores: ScoreSet, text: str) -> ScoreSet:
+    """The scores of a file in our format, with all that it says of them."""
     try:
         metadata = json.loads(text)
         version = metadata["format_version"]
-        if version == FORMAT_VERSION:
-            stride, fps = metadata.get("stride"), metadata.get("fps")
-            return {
-                "stride": stride and int(stride),
-                "fps": fps and float(fps),
-                "resampled": metadata.get("resampled") is True,
-                "info": SystemInfo(**metadata.get("info", {})),
-            }
+        if version in (1, FORMAT_VERSION):
+            stride, segments, fps = (metadata.get(key) for key in ("stride", "segments", "fps"))
+            time = TimeBase(
+                stride=stride and int(stride),
+                segments=segments and int(segments),
+                fps=fps and float(fps),
+                resampled=metadata.get("resampled") is True,
+            )
+            info, classes = SystemInfo(**metadata.get("info", {})), metadata.get("classes", ())
+            return replace(scores, time=time, info=info, classes=tuple(map(str, classes)))
     except (ValueError, TypeError, KeyError, OverflowError):
         raise InputError(f"its {METADATA_KEY} entry is damaged; convert the scores again") from None
     raise InputError(
-        f"is in score format {version}, and this xdeval reads format {FORMAT_VERSION}; upgrade it"
+        f"is in score format {version}, and this xdeval reads up to {FORMAT_VERSION}; upgrade it"
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from xdeval.errors import InputError, choose, listing
 from xdeval.evaluation.compare import compare_systems
-from xdeval.evaluation.resampling import Resampling
+from xdeval.evaluation.measuring import Resampling
 from xdeval.evaluation.results import Comparison
 from xdeval.features import Sources, find_features
 from xdeval.files import PathLike
@@ -88,7 +88,7 @@ def ablate(table: str, features: Sources, out: PathLike, **options: Any) -> Abla
         settings = _settings(variant, request)
         test, _ = check(settings)
         if test is None:
-            raise InputError("a table needs test labels; give --annotations FILE")
+            raise InputError("a table needs test labels; give `annotations=FILE`")
         folder = Path(out, _folder_name(settings))
         jobs[variant.name] = seed_jobs(settings, folder, request, nested=True)
     distinct = {job.folder: job for row in jobs.values() for job in row}

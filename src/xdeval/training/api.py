@@ -6,18 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from xdeval.align import Options
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.errors import OutputError, require_extra
-from xdeval.evaluation.evaluate import evaluate_system
-from xdeval.evaluation.resampling import Resampling
+from xdeval.evaluation.compare import evaluate_system
+from xdeval.evaluation.measuring import Resampling
 from xdeval.evaluation.results import Evaluation
 from xdeval.evaluation.systems import Seeds, System
 from xdeval.executors import run_jobs
 from xdeval.features.index import Sources
 from xdeval.files import PathLike
 from xdeval.records import Result
-from xdeval.scores.options import Options
-from xdeval.scores.run_folders import SETTINGS
+from xdeval.runs import SETTINGS
 from xdeval.training.request import Request
 from xdeval.training.settings import Settings
 
@@ -71,7 +71,7 @@ def seed_jobs(settings: Settings, folder: Path, request: Request, *, nested: boo
     if not nested:
         return [Job(replace(settings, seed=seeds[0]), folder.absolute(), overwrite)]
     if (folder / SETTINGS).exists():
-        raise OutputError(f"{folder}: holds a single run; choose another --out for several seeds")
+        raise OutputError(f"{folder}: holds a single run; choose another `out=` for several seeds")
     return [
         Job(replace(settings, seed=seed), folder.absolute() / f"seed-{seed}", overwrite)
         for seed in seeds

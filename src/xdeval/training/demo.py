@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
+from xdeval.align import Options
 from xdeval.evaluation.compare import compare_systems
-from xdeval.evaluation.demo import claim_demo_folder
-from xdeval.evaluation.resampling import Resampling
+from xdeval.evaluation.measuring import Resampling
 from xdeval.evaluation.results import Comparison
+from xdeval.evaluation.synthetic import claim_demo_folder
 from xdeval.evaluation.systems import System
 from xdeval.files import atomic_write, write_text
-from xdeval.scores.options import Options
+from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.training.api import train
 
 if TYPE_CHECKING:

@@ -18,10 +18,9 @@ from torch import Tensor
 from xdeval.detectors.trained import load_tensors, save_checkpoint, save_tensors
 from xdeval.errors import TrainingError, naming
 from xdeval.report import plots
+from xdeval.runs import CURVE, STATE, Run
 from xdeval.scores import save_scores
-from xdeval.scores.run_folders import CHECKPOINT, scores_name
 from xdeval.training.batches import Batches
-from xdeval.training.folder import CURVE, STATE, RunFolder
 from xdeval.training.learners import Learner
 from xdeval.training.preparation import Prepared, prepare
 from xdeval.training.selection import headline_on_test, score_test_set, validation_ap
@@ -54,7 +53,7 @@ class History:
 
 def train_run(job: Job, report: Report | None = None) -> dict[str, Any]:
     """Train, resume, or find the run finished. Returns what its result.json holds."""
-    folder = RunFolder(job.folder)
+    folder = Run(job.folder)
     with _repeatable():
         _seed(job.settings.seed, 0)
         run = prepare(job.settings)
@@ -77,7 +76,7 @@ def _repeatable() -> Iterator[None]:
         yield
 
 
-def _fit(run: Prepared, folder: RunFolder, report: Report) -> History:
+def _fit(run: Prepared, folder: Run, report: Report) -> History:
     settings, recipe, split = run.settings, run.settings.recipe, run.split
     learner = run.learner()
     store = open_store(
@@ -123,7 +122,7 @@ def _fit(run: Prepared, folder: RunFolder, report: Report) -> History:
 
 
 def _train_epoch(
-    learner: Learner, batches: Batches, epoch: int, folder: RunFolder, report: Report
+    learner: Learner, batches: Batches, epoch: int, folder: Run, report: Report
 ) -> dict[str, float]:
     sums: dict[str, float] = {}
     learner.module.train()
@@ -132,7 +131,7 @@ def _train_epoch(
         if not math.isfinite(terms["loss"]):
             raise TrainingError(
                 f"{folder.path}: the loss is {terms['loss']} in epoch {epoch}, step {step}; "
-                "lower --learning-rate, or check the scale of the features"
+                "lower `learning_rate=`, or check the scale of the features"
             )
         share = sum(len(chunk.labels) for chunk in batch) / len(batches.samples)
         sums = {name: sums.get(name, 0) + share * term for name, term in terms.items()}
@@ -140,14 +139,16 @@ def _train_epoch(
     return sums
 
 
-def _finish(run: Prepared, folder: RunFolder, history: History) -> dict[str, Any]:
+def _finish(run: Prepared, folder: Run, history: History) -> dict[str, Any]:
     for mode in run.detector.modes if run.split.test else ():
         scores = score_test_set(run, mode)
         save_scores(
-            replace(scores, fps=scores.fps or run.settings.data.fps),
-            folder.path / scores_name(mode),
+            replace(
+                scores, time=replace(scores.time, fps=scores.time.fps or run.settings.data.fps)
+            ),
+            folder.scores_path(mode),
         )
-    save_checkpoint(folder.path / CHECKPOINT, run.detector, run.blueprint)
+    save_checkpoint(folder.checkpoint, run.detector, run.blueprint)
     folder.write_log(history.log)
     plots.save_figure(plots.training_curve(history.log, history.best_epoch), folder.path / CURVE)
     return {

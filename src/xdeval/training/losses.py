@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from xdeval.benchmark.grids import SEGMENTS
+from xdeval.timebase import SEGMENTS
 
 
 def top_k_mean(logits: Tensor, real: Tensor) -> Tensor:

@@ -3,14 +3,12 @@
 from pathlib import Path
 
 from xdeval.benchmark.ids import join_key, video_name
-from xdeval.benchmark.labels import NORMAL_CLASSES
 from xdeval.errors import InputError, choose, listing, naming
-from xdeval.tabular.cells import parse_number
-from xdeval.tabular.columns import VIDEO_COLUMN, find_column
-from xdeval.tabular.table import find_table
+from xdeval.tabular import VIDEO_COLUMN, find_column, find_table, parse_number
 
 _LABEL_COLUMN = ("label|violent|is_violent|violence", "class|category|target|y")
-_NO = {*NORMAL_CLASSES, "no", "n", "false", "f", "negative", "notviolent", "nonfight", "safe"}
+_NO = {"normal", "a", "0", "none", "nonviolent", "nonviolence"}
+_NO |= {"no", "n", "false", "f", "negative", "notviolent", "nonfight", "safe"}
 _YES = {"1", "yes", "y", "true", "t", "positive"}
 _UNSURE = {"na", "nan", "inf", "unknown", "unsure", "unlabelled", "unlabeled", "tbd"}
 

@@ -87,7 +87,9 @@ def prepare(settings: Settings) -> Prepared:
             index, split.streams, benchmark=split.test, stride=data.stride, partial=data.partial
         )
     elif settings.recipe.select == "test":
-        raise InputError("--select test needs test labels; give --annotations, or --select val")
+        raise InputError(
+            "`select='test'` needs test labels; give `annotations=`, or `select='val'`"
+        )
 
     device, recipe = choose_device(settings.device), settings.recipe
     if recipe.precision == "auto":
@@ -121,25 +123,25 @@ def _widths(
 ) -> dict[str, int | None]:
     names = [canonical(name) for name in settings.modalities]
     if repeated := first_repeat(names):
-        raise InputError(f"--modalities names {repeated} twice; list each once")
+        raise InputError(f"`modalities=` names {repeated} twice; list each once")
     if declaring is None:
         return dict.fromkeys(names or default_modalities(index))
     if names and set(names) != set(declaring.streams):
         raise InputError(
-            f"{declaring.name} takes {', '.join(declaring.streams)}; leave out --modalities"
+            f"{declaring.name} takes {', '.join(declaring.streams)}; leave out `modalities=`"
         )
     return dict(declaring.streams)
 
 
 def _copy_weights(start: Detector, detector: Detector, settings: Settings) -> None:
     if settings.detector in ("svm", "ocsvm"):
-        raise InputError(f"{settings.detector} cannot be fine-tuned; leave out --init")
+        raise InputError(f"{settings.detector} cannot be fine-tuned; leave out `init=`")
     try:
         module_of(detector).load_state_dict(module_of(start).state_dict())
     except RuntimeError:
         raise InputError(
             f"{settings.init}: its layers are not those of {settings.detector} with these "
-            "settings; use the same detector and --branches"
+            "settings; use the same detector and `branches=`"
         ) from None
 
 

@@ -83,7 +83,7 @@ def _seeds(seeds: Any, first: Any) -> tuple[int, ...]:
         numbers = []
     if not 0 < len(numbers) <= MAX_SEEDS or min(numbers) < 0 or first_repeat(map(str, numbers)):
         raise InputError(
-            f"--seeds takes a count from 1 to {MAX_SEEDS}, or distinct seeds such as 0,1,2; "
-            "for one particular seed, give --seed"
+            f"`seeds=` takes a count from 1 to {MAX_SEEDS}, or distinct seeds such as 0,1,2; "
+            "for one particular seed, give `seed=`"
         )
     return tuple(numbers)

@@ -3,14 +3,13 @@
 import numpy as np
 import torch
 
+from xdeval.align import Options, align
 from xdeval.arrays import Array, Flags
 from xdeval.detectors import Mode
 from xdeval.harness.run import run_detector
 from xdeval.harness.scoring import score_videos
 from xdeval.metrics.curves import curve
 from xdeval.scores import ScoreSet
-from xdeval.scores.alignment import align
-from xdeval.scores.options import Options
 from xdeval.training.losses import top_k_mean
 from xdeval.training.preparation import Prepared
 
@@ -45,4 +44,4 @@ def headline_on_test(run: Prepared) -> float:
     test = run.split.test or ""
     options = Options(benchmark=test, partial=run.settings.data.partial)
     aligned = align(score_test_set(run, run.detector.modes[0]), options)
-    return float(getattr(aligned.timeline.curve(), aligned.benchmark.protocol.headline))
+    return float(getattr(aligned.curve(), aligned.benchmark.protocol.headline))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
+from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.training.recipes import Recipe
 
 

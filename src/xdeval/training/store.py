@@ -62,7 +62,7 @@ def open_store(
                 rows.append(np.asarray(np.memmap(path, np.float32, "r", shape=shape)))
         except OSError as error:
             raise OutputError(
-                f"cannot pack features into {path.parent} ({error.strerror}); choose --store DIR"
+                f"cannot pack features into {path.parent} ({error.strerror}); choose `store=DIR`"
             ) from None
     return Store(rows, np.array(starts), kept[video_of], video_of)
 

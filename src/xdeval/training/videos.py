@@ -7,17 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from xdeval.arrays import Flags
-from xdeval.benchmark.annotations import read_annotations
 from xdeval.benchmark.benchmark import Benchmark
-from xdeval.benchmark.catalog import DATASETS
 from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, source_of
-from xdeval.benchmark.labels import VideoLabels
-from xdeval.benchmark.loading import build_benchmark, load_benchmark, training_ids
-from xdeval.errors import InputError, choose, counted, listing, naming
+from xdeval.benchmark.labels import Video
+from xdeval.benchmark.loading import LabelChoice, load_benchmark, training_ids
+from xdeval.errors import InputError, counted, listing
 from xdeval.features import FeatureIndex, StoredVideo
 from xdeval.features.problems import refuse_any
 from xdeval.features.provenance import is_resampled
 from xdeval.features.survey import survey
+from xdeval.timebase import EXTRACTED, TimeBase
 from xdeval.training.manifest import read_manifest
 from xdeval.training.settings import Data
 
@@ -59,15 +58,16 @@ def split_videos(data: Data, index: FeatureIndex, widths: Mapping[str, int | Non
         text = f"{len(missing):,} of {len(listed):,} training videos have no features"
         if not (data.partial and present):
             raise InputError(
-                f"{text} in {' or '.join(widths)}: {listing(missing, 3)}. Check --benchmark and "
-                "--modalities, give --manifest for your own videos, or --partial to train without"
+                f"{text} in {' or '.join(widths)}: {listing(missing, 3)}. Check `benchmark=` and "
+                "`modalities=`, give `manifest=` for your own videos, or give `partial=True` to "
+                "train without them"
             )
         notes.append(f"{text}, and were left out.")
     violent = np.array([labels[video] for video in present], bool)
     if violent.all() or not violent.any():
         raise InputError(
             f"{violent.sum()} of the {len(present)} training videos are violent; training needs "
-            "both violent and normal ones. Label them with --manifest FILE"
+            "both violent and normal ones. Label them with `manifest=FILE`"
         )
     return Split(_headers(index, widths, present), violent, test, tuple(notes))
 
@@ -82,16 +82,16 @@ def hold_out(videos: list[StoredVideo], violent: Flags, share: float) -> Flags:
         held: Flags = places <= enough
         if len(set(violent[~held].tolist())) == 2:
             return held
-    raise InputError("there are too few sources to hold some out; use --select last")
+    raise InputError("there are too few sources to hold some out; use `select='last'`")
 
 
 def _labels_from_names(test: Benchmark, found: list[str]) -> dict[str, bool]:
-    if test.origin == "pinned":
+    if test.is_pinned:
         # UCF-Crime's names have no codes, but its normal videos say so.
         names = training_ids(test.dataset)
         return {v: is_named_violent(v) if codes_of(v) else "Normal" not in v for v in sorted(names)}
     if unnamed := [video for video in found if not codes_of(video) and video not in test.ids]:
-        raise InputError(f"{listing(unnamed, 3)}: no label in the name; give --manifest FILE")
+        raise InputError(f"{listing(unnamed, 3)}: no label in the name; give `manifest=FILE`")
     return {video: is_named_violent(video) for video in found}
 
 
@@ -99,22 +99,19 @@ def _own_test_set(
     data: Data, index: FeatureIndex, widths: Mapping[str, int | None], held_out: dict[str, bool]
 ) -> Benchmark:
     """The annotated videos and the manifest's test videos. Lengths may come from the features."""
-    resampled = is_resampled(index, widths, data.stride)
-    labels = read_annotations(Path(data.annotations or ""), fps=data.fps, resampled=resampled)
-    added = {join_key(v): VideoLabels(v) for v in held_out if join_key(v) not in labels.videos}
-    if unlabelled := [video.id for video in added.values() if held_out[video.id]]:
+    time = (
+        EXTRACTED if is_resampled(index, widths, data.stride) else TimeBase.of_stride(data.stride)
+    )
+    labels = LabelChoice(
+        benchmark=data.benchmark, protocol=data.protocol, annotations=data.annotations, fps=data.fps
+    ).load(time)
+    listed = set(map(join_key, labels.ids))
+    added = [Video(video, fps=labels.fps) for video in held_out if join_key(video) not in listed]
+    if unlabelled := [video.id for video in added if held_out[video.id]]:
         raise InputError(f"{data.annotations}: has no interval for violent {listing(unlabelled)}")
-    labels = replace(labels, videos=labels.videos | added)
-    counts = {}
-    if not labels.has_lengths:
-        if data.stride is None:
-            raise InputError(f"{data.annotations}: segments need frame counts; add `frames` to it")
-        stored = _headers(index, widths, [video.id for video in labels.videos.values()])
-        counts = {video.id: video.snippets * data.stride for video in stored}
-    with naming(data.annotations):
-        dataset = choose("benchmark", data.benchmark, DATASETS)
-        test = build_benchmark(dataset, labels, counts, from_scores=bool(counts))
-    return test.under(data.protocol)
+    labels = replace(labels, videos=labels.protocol.in_order([*labels.videos, *added]))
+    stored = () if labels.has_lengths else _headers(index, widths, labels.ids)
+    return Benchmark.of(labels, {video.id: video.snippets for video in stored}, time)
 
 
 def _headers(

@@ -6,8 +6,8 @@ from xdeval.errors import require_extra
 require_extra("av", extra="video", purpose="Reading video")
 require_extra("torch", extra="video", purpose="Reading video")
 
+from xdeval.metrics.alarms import AlarmRule, Event
 from xdeval.video.agreement import compare_features
-from xdeval.video.alarms import AlarmRule, Event
 from xdeval.video.calibrate import calibrate_threshold
 from xdeval.video.detect import Detection, VideoDetector
 from xdeval.video.exports import save_findings

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from xdeval.arrays import Array
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.detectors.modules import PRECISIONS
 from xdeval.errors import require_extra
 from xdeval.features.provenance import Recipe
+from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.video.grid import WINDOW_SAMPLES
 from xdeval.video.networks.c3d import C3D
 from xdeval.video.networks.i3d import I3D

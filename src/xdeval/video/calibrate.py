@@ -11,7 +11,7 @@ from scipy.special import gammaincinv
 from xdeval.arrays import Array
 from xdeval.errors import InputError, naming
 from xdeval.features import Progress
-from xdeval.metrics.events import runs, threshold_for_budget
+from xdeval.metrics.alarms import runs, threshold_for_budget
 from xdeval.records import Result
 from xdeval.video.detect import VideoDetector
 from xdeval.video.grid import SNIPPET_SECONDS
@@ -66,7 +66,7 @@ def fit_threshold(videos: Sequence[Array], budget: float, notes: Sequence[str] =
     if flagged.mean() > 0.5:
         raise InputError(
             f"a budget of {budget:g} would keep the alarm on for most of this footage; "
-            "lower --budget, or add more varied footage"
+            "lower `budget=`, or add more varied footage"
         )
     alarms = len(runs(flagged, starts_video)[0])
     upper = float(gammaincinv(alarms + 1, 0.95)) / hours
@@ -81,10 +81,10 @@ def _stated_seconds(path: Path) -> float:
 
 def _require_enough(hours: float, budget: float) -> None:
     if not 0 < budget < math.inf:
-        raise InputError(f"--budget is a number of false alarms an hour above 0, not {budget:g}")
+        raise InputError(f"`budget=` is a number of false alarms an hour above 0, not {budget:g}")
     if hours * budget < LEAST_ALLOWED_ALARMS:
         raise InputError(
             f"too little footage: a budget of {budget:g} false alarms an hour needs at least "
             f"{60 * LEAST_ALLOWED_ALARMS / budget:,.1f} minutes that can raise one, and this has "
-            f"{60 * hours:,.1f}; add normal footage, or raise --budget"
+            f"{60 * hours:,.1f}; add normal footage, or raise `budget=`"
         )

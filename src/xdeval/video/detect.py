@@ -13,10 +13,11 @@ from xdeval.detectors.modules import ModuleScorer, choose_device
 from xdeval.detectors.networks.hlnet import HISTORY_SNIPPETS, HLNet
 from xdeval.errors import listing, naming
 from xdeval.files import PathLike
+from xdeval.metrics.alarms import AlarmRule, Event
 from xdeval.records import Result
 from xdeval.scores import SystemInfo
-from xdeval.video.alarms import AlarmRule, Event
 from xdeval.video.extractor import Extractor
+from xdeval.video.grid import seconds_at
 from xdeval.video.plans import WeightPaths, plans_for_detector
 from xdeval.video.recording import Recording, open_file
 from xdeval.video.weights import WeightsError
@@ -97,7 +98,8 @@ class VideoDetector:
         notes = recording.notes
         if len(scores) <= self.warm_up:
             notes.append("ends before the online scores settle, so it can raise no alarm")
-        events = (rule or AlarmRule()).events(scores[self.warm_up :].tolist(), first=self.warm_up)
+        edges = np.array([seconds_at(snippet) for snippet in range(len(scores) + 1)])
+        events = (rule or AlarmRule()).events(scores[self.warm_up :], edges[self.warm_up :])
         seconds = round(recording.seconds, 3)
         return Detection(
             recording.path, seconds, scores, self.warm_up, events, notes, recording.damaged

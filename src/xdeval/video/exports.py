@@ -9,11 +9,12 @@ from urllib.parse import quote
 from xdeval.benchmark.ids import video_name
 from xdeval.errors import InputError, choose, naming
 from xdeval.files import PathLike, require_writable, write_text
-from xdeval.report.forms import to_csv
+from xdeval.report.table import to_csv
 from xdeval.scores import ScoreSet, save_scores
+from xdeval.timebase import EXTRACTED
 from xdeval.video.detect import Detection
 from xdeval.video.findings import Findings
-from xdeval.video.grid import FPS, SNIPPET_SECONDS
+from xdeval.video.grid import SNIPPET_SECONDS
 from xdeval.video.recording import require_distinct_names
 
 
@@ -70,7 +71,7 @@ def _page(findings: Findings, path: Path) -> None:
 
 def _scores(findings: Findings, path: Path) -> None:
     values = {video_name(video.video.name): video.scores for video in findings.videos}
-    save_scores(ScoreSet(values, info=findings.detector.info, fps=FPS, resampled=True), path)
+    save_scores(ScoreSet(values, info=findings.detector.info, time=EXTRACTED), path)
 
 
 WRITERS: dict[str, Callable[[Findings, Path], None]] = {

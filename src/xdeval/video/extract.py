@@ -117,7 +117,7 @@ def _require_findable(out: Path, plans: list[Plan]) -> None:
         if found != plan.stream and plan.stream != "audio":
             raise InputError(
                 f"{out / stream_folder(plan.stream)} would be read back as the stream {found}, "
-                f"not {plan.stream}; choose another --out, or name the stream with NAME="
+                f"not {plan.stream}; choose another `out=`, or name the stream with NAME="
             )
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from xdeval.errors import InputError
 from xdeval.features import Progress
+from xdeval.metrics.alarms import AlarmRule, Event
 from xdeval.report.table import Cell, Column, Row, Table
-from xdeval.video.alarms import AlarmRule, Event
 from xdeval.video.detect import Detection, VideoDetector
 from xdeval.video.extract import failure_message
 from xdeval.video.grid import SNIPPET_SECONDS

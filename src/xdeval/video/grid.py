@@ -1,6 +1,6 @@
 """The benchmark's time grid. Snippet i covers frames 16 i to 16 i + 15, at 24 frames a second."""
 
-from xdeval.benchmark.catalog import SNIPPET_FRAMES, XD_FPS
+from xdeval.timebase import SNIPPET_FRAMES, XD_FPS
 
 FPS = XD_FPS
 SNIPPET_SECONDS = SNIPPET_FRAMES / FPS

@@ -40,5 +40,5 @@ def _download(model: str, revision: str | None, patterns: list[str]) -> Path:
         raise DownloadError(
             f"{model} is no folder, and cannot be had from the Hugging Face Hub "
             f"({type(error).__name__}); check the name and the network, or give its folder "
-            "with --weights STREAM=DIR"
+            "with `weights={STREAM: DIR}`"
         ) from None

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from transformers import AutoImageProcessor, AutoModel
 
 from xdeval.arrays import Array
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.detectors.networks.layers import linear
 from xdeval.errors import InputError
 from xdeval.features.provenance import Recipe
+from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.video.backbones import Backbone, ClipBackbone
 from xdeval.video.pictures import crop
 from xdeval.video.snippets import Snippet

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from xdeval.arrays import as_numbers
 from xdeval.detectors.live import LiveScorer
 from xdeval.errors import InputError, naming
-from xdeval.video.alarms import Alarm, AlarmRule, Changes
+from xdeval.metrics.alarms import Alarm, AlarmRule, Changes, Event
 from xdeval.video.detect import VideoDetector
 from xdeval.video.grid import FPS, SAMPLE_RATE, seconds_at
 from xdeval.video.pictures import Display
@@ -52,7 +52,8 @@ class Judge:
         warm_up = self._run <= self._warm_up
         notices.append({"type": "score", "seconds": seconds, "score": score, "warm_up": warm_up})
         if not warm_up:
-            notices += _as_notices(self._alarm.push(snippet.index, score), "quiet")
+            step = Event(seconds, seconds_at(self._next), score, seconds)
+            notices += _as_notices(self._alarm.push(step), "quiet")
         return notices
 
     def stop(self, reason: str) -> list[Notice]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.detectors import Detector, Precision
 from xdeval.detectors.modules import PRECISIONS
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
@@ -14,6 +13,7 @@ from xdeval.features.lengths import describe_rows
 from xdeval.features.provenance import RECIPE_VERSION, Recipe
 from xdeval.features.streams import OFFICIAL_WIDTHS, canonical
 from xdeval.files import PathLike
+from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.video.hub import find_snapshot
 from xdeval.video.weights import OFFICIAL, weights_checksum
 
@@ -123,11 +123,11 @@ def _adjusted(recipe: Recipe, crops: int | None, precision: Precision | None) ->
 def _check_options(crops: int | None, precision: Precision | None) -> None:
     choose("precision", precision or "float32", PRECISIONS)
     if crops not in (None, 1, OFFICIAL_CROPS):
-        raise InputError(f"--crops is 1 or {OFFICIAL_CROPS}, not {crops}")
+        raise InputError(f"`crops=` is 1 or {OFFICIAL_CROPS}, not {crops}")
 
 
 def _paths(weights: WeightPaths, streams: list[str]) -> dict[str, Path]:
     paths = {canonical(name): Path(path).expanduser() for name, path in (weights or {}).items()}
     if unknown := [name for name in paths if name not in streams]:
-        raise InputError(f"--weights names {listing(unknown)}; the streams are {listing(streams)}")
+        raise InputError(f"`weights=` names {listing(unknown)}; the streams are {listing(streams)}")
     return {name: path.absolute() for name, path in paths.items()}

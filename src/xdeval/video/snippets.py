@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from av import VideoFrame
 
 from xdeval.arrays import Array
-from xdeval.benchmark.catalog import SNIPPET_FRAMES
 from xdeval.errors import InputError
+from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.video.grid import FPS, SNIPPET_SECONDS
 from xdeval.video.pictures import Display, Picture, Scaler
 from xdeval.video.sound import SoundTrack

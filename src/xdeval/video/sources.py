@@ -46,7 +46,7 @@ class Connection:
 
     def __post_init__(self) -> None:
         if not 0 < self.timeout_seconds < math.inf or (self.reconnects or 0) < 0:
-            raise InputError("--timeout must be above 0, and --reconnects 0 or more")
+            raise InputError("`timeout_seconds=` must be above 0, and `reconnects=` 0 or more")
         if self.input_format and self.input_format not in av.formats_available:
             raise InputError(f"FFmpeg has no input format {self.input_format!r} here")
 
@@ -89,7 +89,7 @@ class LiveSource:
             yield {"type": "disconnected", "source": self.name, "reason": reason}
             most = self._connection.reconnects
             if failures == (RECORDING_RECONNECTS if most is None and self.is_recording else most):
-                raise InputError(f"{self.name}: was lost ({reason}); check it, or --reconnects")
+                raise InputError(f"{self.name}: was lost ({reason}); check it, or `reconnects=`")
             stopped.wait(pause)
             failures, pause = failures + 1, min(2 * pause, LONGEST_PAUSE_SECONDS)
 

@@ -63,7 +63,7 @@ class Target:
             if found := [file for file in self._possible_files if file.exists()]:
                 raise InputError(
                     f"{found[0]} was not written by xdeval, and would be lost; "
-                    "choose another --out, or remove it"
+                    "choose another `out=`, or remove it"
                 )
             return None
         same = (record.recipe, record.video_checksum) == (self.plan.recipe, self.video_checksum)

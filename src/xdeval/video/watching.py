@@ -9,7 +9,7 @@ from pathlib import Path
 
 from xdeval.errors import InputError
 from xdeval.files import PathLike
-from xdeval.video.alarms import AlarmRule
+from xdeval.metrics.alarms import AlarmRule
 from xdeval.video.detect import VideoDetector
 from xdeval.video.monitor import Judge, Notice
 from xdeval.video.recording import Recording
@@ -121,7 +121,7 @@ class Backlog:
             if not taken:
                 break
             if dropped:
-                remedy = "the model is behind; use --crops 1, --precision bfloat16 or a GPU"
+                remedy = "the model is behind; use `crops=1`, `precision='bfloat16'` or a GPU"
                 yield {"type": "dropped", "snippets": dropped, "message": remedy}
             while taken:
                 yield taken.popleft()

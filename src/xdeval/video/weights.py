@@ -74,14 +74,14 @@ def network_weights(stream: str, recipe: Recipe, given: Path | None) -> Path:
     if recipe.checksum != asset.checksum:
         raise WeightsError(
             f"the stream {stream} needs weights with the checksum {recipe.checksum}, which are "
-            f"not the official ones; give them with --weights {stream}=FILE"
+            f"not the official ones; give them with `weights={{'{stream}': FILE}}`"
         )
     try:
         return fetch(asset)
     except DownloadError as error:
         reason = str(error).partition("\n")[0]  # The rest is advice about labels.
         raise DownloadError(
-            f"{reason}\nDownload it elsewhere, and give it with --weights {stream}=FILE."
+            f"{reason}\nDownload it elsewhere, and give it with `weights={{'{stream}': FILE}}`."
         ) from None
 
 
@@ -91,7 +91,7 @@ def require_checksum(stream: str, recipe: Recipe, subject: object, files: Sequen
         raise WeightsError(
             f"{subject}: has the checksum {found}, and the stream {stream} needs "
             f"{recipe.checksum}. Other weights give features that mean nothing to a detector "
-            f"trained on these; give the right ones with --weights {stream}=PATH"
+            f"trained on these; give the right ones with `weights={{'{stream}': PATH}}`"
         )
 
 
@@ -100,5 +100,5 @@ def weights_checksum(files: Sequence[Path], *, like: str = "sha256:") -> str:
         return checksum_of(files, like=like)
     except OSError as error:
         raise WeightsError(
-            f"{error.filename}: cannot be read ({error.strerror}); check --weights"
+            f"{error.filename}: cannot be read ({error.strerror}); check `weights=`"
         ) from None

@@ -1,0 +1,95 @@
+"""The axes beside time: average each video's crops, and name or choose its classes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from xdeval.benchmark.catalog import XD_CLASSES
+from xdeval.benchmark.ids import join_key
+from xdeval.errors import InputError, first_repeat, listing
+from xdeval.scores.score_set import VIOLENCE, ScoreSet
+
+CROP_COUNTS = (5, 10)
+_USUAL_CLASSES = {6: tuple(XD_CLASSES), 7: ("A", *XD_CLASSES)}
+
+
+def choose_classes(scores: ScoreSet, wanted: Sequence[str] | None, column: str | None) -> ScoreSet:
+    """Name the last axis if classes are wanted. Otherwise keep just the overall score."""
+    if wanted is None and not scores.classes:
+        return scores
+    classes = tuple(wanted or scores.classes)
+    for name, array in scores.values.items():
+        width = array.shape[-1] if array.ndim > 1 else 0
+        classes = classes or _USUAL_CLASSES.get(width, ())
+        if not classes or width != len(classes):
+            raise InputError(
+                f"{name or 'the array'} has shape {array.shape}; expected a column for each of "
+                f"{', '.join(classes or _USUAL_CLASSES[7])}, or name the columns with `classes=`"
+            )
+    keys = list(map(join_key, classes))
+    if repeated := first_repeat(keys):
+        raise InputError(f"`classes=` names {repeated} twice; name each column once")
+    if wanted is not None:
+        return replace(scores, classes=classes)
+    if (key := join_key(column or VIOLENCE)) not in keys:
+        raise InputError(
+            f"has a score for each of {listing(classes, 10)}; choose one with `column=`, or use "
+            "`xdeval segments`"
+        )
+    return scores.of_class(keys.index(key)).decided(detail=f"class {column}" * bool(column))
+
+
+def average_crops(scores: ScoreSet, crops: Mapping[str, Sequence[str]]) -> ScoreSet:
+    """One row under each video's id. `crops` has the names of each video's arrays."""
+    scores = average_crop_axis(scores)
+    usual = Counter(map(len, crops.values())).most_common(1)[0][0]
+    values = {}
+    for video, names in crops.items():
+        arrays = [scores.values[name] for name in names]
+        if len(arrays) != usual:
+            raise InputError(
+                f"{video} has {len(arrays)} crops and most videos have {usual}; save them all"
+            )
+        if usual not in (1, *CROP_COUNTS):
+            raise InputError(f"{video} appears {usual} times; keep one, or save 5 or 10 crops")
+        if len({array.shape for array in arrays}) > 1:
+            raise InputError(f"the crops of {video} differ in length; save them again")
+        values[video] = np.mean(arrays, axis=0, dtype=float) if usual > 1 else arrays[0]
+    return replace(scores, values=values).decided(crops=scores.decisions.crops * usual)
+
+
+def average_crop_axis(scores: ScoreSet) -> ScoreSet:
+    """One row a name, with any classes after it. The axis is decided once for all videos."""
+    arrays, last = scores.values, [len(scores.classes)] * bool(scores.classes)
+    shapes = {name: array.shape[: array.ndim - len(last)] for name, array in arrays.items()}
+    if all(map(_is_one_row, shapes.values())):
+        return replace(scores, values={name: a.reshape(-1, *last) for name, a in arrays.items()})
+    axes = []
+    if len(set(map(len, shapes.values()))) == 1:
+        sizes = [set(column) for column in zip(*shapes.values(), strict=True)]
+        if sum(size != {1} for size in sizes) == 2:
+            axes = [axis for axis, size in enumerate(sizes) if size in ({5}, {10})]
+    if len(axes) != 1:
+        name = _odd_one_out(shapes)
+        raise InputError(
+            f"{name} has shape {arrays[name].shape}. Expected one score a row, or the same axis "
+            "of 5 or 10 crops in every video; per-class scores are for `xdeval segments`"
+        )
+    values = {name: a.mean(axes[0], dtype=float).reshape(-1, *last) for name, a in arrays.items()}
+    return replace(scores, values=values).decided(crops=sizes[axes[0]].pop())
+
+
+def _is_one_row(shape: tuple[int, ...]) -> bool:
+    return len(shape) - shape.count(1) <= 1
+
+
+def _odd_one_out(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    def kind(shape: tuple[int, ...]) -> tuple[int, bool]:
+        return len(shape), len(shape) > 1 and any(size in CROP_COUNTS for size in shape)
+
+    kinds = Counter(map(kind, shapes.values()))
+    if all(not has_crops for _, has_crops in kinds):
+        return next(name for name, shape in shapes.items() if not _is_one_row(shape))
+    return min(shapes, key=lambda name: kinds[kind(shapes[name])])

@@ -1,0 +1,173 @@
+"""Match the names in a score file, or in a list, with the labels' ids."""
+
+import difflib
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from xdeval.arrays import Integers
+from xdeval.benchmark import Labels
+from xdeval.benchmark.ids import join_key, video_name
+from xdeval.errors import InputError, counted, first_repeat, listing, naming
+from xdeval.scores import ScoreSet
+from xdeval.tabular import VIDEO_COLUMN, content_lines, find_column, find_table
+
+_CROP = re.compile(r"(.+?)(?:__?|[_.-]+crop[_-]?)(\d)", re.I)
+
+
+def join_videos(
+    scores: ScoreSet, labels: Labels, *, partial: bool
+) -> tuple[ScoreSet, dict[str, list[str]]]:
+    """The scores of the labelled videos, and the names of each video's arrays."""
+    if scores.decisions.joined_by in ("id", "index"):
+        videos = match_names(scores.values, labels.ids)
+    else:
+        videos = {video: [video] for video in scores.values}
+    # Labels without lengths may list the violent videos alone, as annotations.txt does.
+    open_ended = labels.violent.all() and not labels.has_lengths
+    ids = list(dict.fromkeys([*labels.ids, *(videos if open_ended else ())]))
+    if unknown := require_same_videos(videos, ids, partial=partial):
+        for video in unknown:
+            del videos[video]
+        note = f"Left out, {counted(len(unknown), 'unknown video')}: {listing(unknown)}."
+        kept = {name: name for names in videos.values() for name in names}
+        scores = scores.renamed(kept).decided(note=note)
+    return scores, videos
+
+
+def match_names(names: Collection[str], ids: Collection[str]) -> dict[str, list[str]]:
+    """The names of each video, in crop order. A video that is not in `ids` keeps its own name.
+
+    Names may all carry the same prefix or suffix, and may end with a crop number.
+    """
+    known = {join_key(video): video for video in ids}
+    stems = [video_name(name) for name in names]
+    best: tuple[int, list[tuple[str, str]]] = (-1, [])
+    for reading in _readings(stems):
+        matched = sum(join_key(video) in known for video, _ in reading)
+        best = max(best, (matched, reading), key=lambda candidate: candidate[0])
+        if matched == len(stems):
+            break
+    videos: dict[str, dict[str, str]] = {}
+    for name, (video, crop) in zip(names, best[1], strict=True):
+        crops = videos.setdefault(known.setdefault(join_key(video), video), {})
+        if (other := crops.setdefault(crop, name)) != name:
+            raise InputError(f"{other} and {name} name the same video; remove or rename one")
+    return {video: [crops[crop] for crop in sorted(crops)] for video, crops in videos.items()}
+
+
+def resolve_indices(names: Collection[str], ids: Sequence[str]) -> dict[str, str] | None:
+    """New names for scores that are keyed by place in `ids`, or None if they are not."""
+    parts = [re.fullmatch(r"(\d{1,9})(?:\.0)?(__\d)?", video_name(name)) for name in names]
+    if not all(parts) or any(video.isdecimal() for video in ids):
+        return None
+    numbers = [(int(part[1]), part[2] or "") for part in parts if part]
+    first = int({number for number, _ in numbers} == set(range(1, len(ids) + 1)))
+    if (last := max(number for number, _ in numbers)) - first >= len(ids):
+        raise InputError(f"has video index {last}, but there are {len(ids):,} videos, from 0")
+    renamed = {
+        ids[number - first] + crop: name
+        for name, (number, crop) in zip(names, numbers, strict=True)
+    }
+    if len(renamed) < len(names):
+        raise InputError("gives one video index in two ways; keep one")
+    return renamed
+
+
+def require_same_videos(found: Collection[str], ids: Sequence[str], *, partial: bool) -> list[str]:
+    """Stop at missing or unknown videos. With `partial`, return the unknown ones instead."""
+    expected = set(ids)
+    missing = [video for video in ids if video not in found]
+    unknown = [video for video in found if video not in expected]
+    if len(missing) < len(ids) and (partial or not (missing or unknown)):
+        return unknown
+    lines = ["its videos are not those of the labels"]
+    if missing:
+        lines.append(f"  {len(missing):,} of {len(ids):,} missing: {listing(missing)}")
+    if unknown:
+        candidates = {join_key(video): video for video in missing or ids}
+        hints = [_with_near_match(name, candidates) for name in unknown[:5]] + unknown[5:]
+        lines.append(f"  {counted(len(unknown), 'unknown video')}: {listing(hints)}")
+    if len(missing) == len(ids):
+        lines.append("No name matches: check `benchmark=`, and that names are video ids.")
+    else:
+        lines.append("Correct them, or give `partial=True` to score the videos that match.")
+    raise InputError("\n".join(lines))
+
+
+def read_list(path: Path, ids: Sequence[str]) -> Integers:
+    """The official index of each video in a list file, in the file's order."""
+    with naming(path):
+        table = find_table(path, lambda names: find_column(names, VIDEO_COLUMN) is not None)
+        if table:
+            place = find_column(table.names, VIDEO_COLUMN) or 0
+            lines = [cells[place] for _, cells in table.rows()]
+        else:
+            lines = [_path_in(line) for _, line in content_lines(path)]
+        if not lines:
+            raise InputError("lists no video; give one path or id a line")
+        # Some lists repeat a video's line once for each crop.
+        names = [line for at, line in enumerate(lines) if at == 0 or line != lines[at - 1]]
+        videos = match_names(dict.fromkeys(names), ids)
+        places = {video: index for index, video in enumerate(ids)}
+        if videos.keys() - places.keys():
+            require_same_videos(videos, ids, partial=False)
+        if repeated := first_repeat(names):
+            raise InputError(f"lists {video_name(repeated)} twice; remove one line")
+        return np.array([places[video] for video in videos])
+
+
+def find_video(part: str, ids: Sequence[str]) -> int:
+    """The index of the video with this id, or of the only one whose id contains it."""
+    wanted, keys = join_key(video_name(part)), [join_key(video) for video in ids]
+    found = (
+        [keys.index(wanted)] if wanted in keys else [i for i, k in enumerate(keys) if wanted in k]
+    )
+    if len(found) > 1:
+        raise InputError(f"{part} fits {listing(ids[at] for at in found)}; give more of the id")
+    if not found:
+        hint = _with_near_match(part, dict(zip(keys, ids, strict=True)))
+        raise InputError(f"no test video is called {hint}; check the id")
+    return found[0]
+
+
+def _path_in(line: str) -> str:
+    """The file name in a line such as `my data/id__0.npy 120 1`."""
+    name = line.strip().replace("\\", "/").rpartition("/")[2]
+    if video_name(name) != name:  # It ends with an extension, so its spaces are its own.
+        return name
+    return (name.replace(",", " ").replace(";", " ").split() or [""])[0].strip('"')
+
+
+def _with_near_match(name: str, candidates: Mapping[str, str]) -> str:
+    near = difflib.get_close_matches(join_key(name), list(candidates)[:5000], n=1, cutoff=0.8)
+    return f"{name} (is it {candidates[near[0]]}?)" if near else name
+
+
+def _readings(stems: list[str]) -> Iterator[list[tuple[str, str]]]:
+    """Ways to read every stem as (video, crop), the plainest first."""
+    for trimmed in _without_affixes(stems):
+        crops = [_CROP.fullmatch(stem) for stem in trimmed]
+        # Crop numbers go first: without punctuation, clip1__0 would be taken for clip10.
+        if all(crops):
+            videos, numbers = zip(*(crop.groups() for crop in crops if crop), strict=True)
+            for names in _without_affixes(list(videos)):
+                yield list(zip(names, numbers, strict=True))
+        yield [(stem, "") for stem in trimmed]
+
+
+def _without_affixes(stems: list[str]) -> Iterator[list[str]]:
+    """The stems as they are, then without up to three last words, or one first, that all share."""
+    head, tail = map(_common_start, (stems, [stem[::-1] for stem in stems]))
+    ends = [0, *[word.end() for word in re.finditer(r"[^\W_]+[\W_]+", tail)][:3]]
+    starts = [0, *[word.end() for word in re.finditer(r"[^\W_]+[\W_]+", head)][:1]]
+    for start in starts:
+        for end in ends:
+            yield [video_name(stem[start : len(stem) - end]) for stem in stems]
+
+
+def _common_start(texts: list[str]) -> str:
+    return os.path.commonprefix(texts)  # noqa: RUF071 (these are names, not paths)

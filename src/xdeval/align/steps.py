@@ -1,0 +1,66 @@
+"""The way from a score file to a Timeline. Each step records what it decided in the scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from xdeval.align.axes import average_crops, choose_classes
+from xdeval.align.names import join_videos
+from xdeval.align.options import Options
+from xdeval.align.order import name_videos
+from xdeval.align.time import settle_time, space_evenly, with_stated_time
+from xdeval.align.timeline import Timeline
+from xdeval.arrays import require_finite
+from xdeval.errors import InputError, naming
+from xdeval.scores import ScoreSet
+from xdeval.scores.reading import read_scores, source_name
+
+
+def align(source: Any, options: Options, *, classes: Sequence[str] | None = None) -> Timeline:
+    """Read scores from a path or from memory, and lay them over the labels' frames.
+
+    With `classes`, their last axis is kept. An empty list stands for the file's or the usual ones.
+    """
+    name = source_name(source)
+    with naming(name):
+        scores = with_stated_time(read_scores(source, column=options.column), options)
+        scores = choose_classes(scores, classes, options.column)
+    labels = options.load(scores.time)
+    with naming(name):
+        scores, labels = name_videos(scores, labels, options)
+        scores, crops = join_videos(scores, labels, partial=options.partial)
+        _require_usable(scores)
+        scores = average_crops(space_evenly(scores, labels, crops), crops)
+        scores, benchmark = settle_time(scores, labels, options)
+        if not len(benchmark.intervals):
+            raise InputError("its videos have no violent frame, so AP is undefined; add some")
+        return Timeline(benchmark, _smoothed(_described(scores, options), options.smooth))
+
+
+def _require_usable(scores: ScoreSet) -> None:
+    for name, values in scores.values.items():
+        with naming(name):
+            if values.size == 0:
+                raise InputError("has no scores; score it again")
+            require_finite(values)
+
+
+def _described(scores: ScoreSet, options: Options) -> ScoreSet:
+    info = scores.info
+    if options.mode and info.mode not in (None, options.mode):
+        raise InputError(f"holds {info.mode} scores; leave out `mode='{options.mode}'`")
+    modality, mode = options.modality or info.modality, options.mode or info.mode
+    return replace(scores, info=replace(info, modality=modality, mode=mode))
+
+
+def _smoothed(scores: ScoreSet, sigma: float) -> ScoreSet:
+    if not sigma:
+        return scores
+    from scipy.ndimage import gaussian_filter1d
+
+    values = {v: gaussian_filter1d(s.astype(float), sigma, 0) for v, s in scores.values.items()}
+    scores = replace(scores, values=values).decided(smooth=sigma)
+    if scores.info.mode != "online":
+        return scores
+    scores = replace(scores, info=replace(scores.info, mode="offline"))
+    return scores.decided(note="Smoothing looks ahead, so these online scores count as offline.")

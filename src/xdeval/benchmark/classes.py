@@ -1,0 +1,123 @@
+"""Which class words mean normal, and which violent. Labels and manifests share this reading."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from xdeval.benchmark.ids import join_key
+from xdeval.errors import InputError, listing, naming
+from xdeval.tabular import parse_number
+
+# Words are compared in lower case, without punctuation, and may end in "s" or "videos".
+_ENDING = "(s|videos?|clips?)?"
+_HARM = "violent|violence|fight|fighting|anomaly|anomalie|anomalous|abnormal|crime"
+_NORMAL = re.compile(
+    f"((no|non|not)({_HARM})|normal|none|no|false|negative|safe|background|benign){_ENDING}"
+)
+# Then come the classes of XD-Violence, UCF-Crime and MSAD. An event may be of several.
+_KINDS = (
+    f"{_HARM}|g|b[1-6]|shooting|riot|abuse|caraccident|explosion|arrest|arson|assault|burglary"
+    "|roadaccident|robbery|shoplifting|stealing|vandalism|fire|objectfalling|peoplefalling"
+    "|trafficaccident|waterincident"
+)
+_VIOLENT = re.compile(f"yes|true|positive|({_KINDS})({_KINDS}|0)*{_ENDING}")
+# These also serve to number classes, so they count only where every other word is known too.
+_SHORT = {"0": False, "1": True, "n": False, "y": True, "f": False, "t": True, "a": False}
+_UNSURE = {"na", "nan", "inf", "null", "unknown", "unsure", "unlabelled", "unlabeled", "tbd"}
+
+_INVERTED = ("normal", "is_normal")
+_KIND_COLUMN = re.compile("(class|category|type|event)(_(name|type|id))?")
+_VERDICT_COLUMN = re.compile(f"(is_)?({_HARM}|normal)|labels?|gt|target|y")
+
+
+@dataclass(frozen=True)
+class Classes:
+    """What the class columns of a file say of each of its rows."""
+
+    violent: list[bool | None]
+    """None for a row whose cells are empty."""
+    kinds: list[str]
+    """The row's class as the file spells it, or nothing."""
+
+    def describe(self, noun: str) -> str:
+        """Such as `Rows by class: fight 12 (violent), noFight 9 (normal).`"""
+        counts = Counter(pair for pair in zip(self.kinds, self.violent, strict=True) if pair[0])
+        parts = (f"{k} {n:,} ({'violent' if v else 'normal'})" for (k, v), n in counts.items())
+        return f"{noun} by class: {listing(sorted(parts), 20)}." if counts else ""
+
+
+def is_class_column(name: str) -> bool:
+    return bool(_KIND_COLUMN.fullmatch(name) or _VERDICT_COLUMN.fullmatch(name))
+
+
+def is_normal_word(word: str) -> bool:
+    return bool(_NORMAL.fullmatch(_key(word))) or _SHORT.get(_key(word)) is False
+
+
+def is_violent_word(word: str) -> bool:
+    return len(word) > 2 and bool(_VIOLENT.fullmatch(join_key(word)))
+
+
+def normal_words(normal: str | Iterable[str] | None) -> tuple[str, ...]:
+    """The `normal` keyword, which is a list or text with commas."""
+    words = normal.split(",") if isinstance(normal, str) else normal or ()
+    return tuple(str(word).strip() for word in words)
+
+
+def read_classes(columns: Mapping[str, Sequence[str]], normal: Collection[str] = ()) -> Classes:
+    """`columns` holds the cells of each class column. One column must be understood in full.
+
+    `normal` lists the words that the user says are normal. All others are then violent.
+    """
+    stated = set(map(_key, normal))
+    present = {_key(cell) for cells in columns.values() for cell in set(cells)}
+    if present - {""} and (unused := [w for w in stated - present if not _NORMAL.fullmatch(w)]):
+        raise InputError(f"has no class {listing(sorted(unused))}; correct `normal=`")
+    meanings = {name: _meanings(set(cells) - {""}, stated) for name, cells in columns.items()}
+    filled = [name for name in columns if meanings[name]]
+    # The user's words settle the columns that have them. Beside a 0/1 column, others only name.
+    settled = [name for name in filled if stated & set(map(_key, meanings[name]))]
+    known = [name for name in filled if None not in _meanings(set(meanings[name]), set()).values()]
+    deciding = [name for name in settled or known or filled if None not in meanings[name].values()]
+    if filled and not deciding:
+        raise InputError(_question(meanings[filled[0]]))
+    naming_column = max(filled, key=lambda name: bool(_KIND_COLUMN.fullmatch(name)), default=None)
+    violent: list[bool | None] = []
+    for cells in zip(*columns.values(), strict=True):
+        row = dict(zip(columns, cells, strict=True))
+        verdicts = {meanings[n][row[n]] != (n in _INVERTED) for n in deciding if row[n]}
+        if len(verdicts) > 1:
+            with naming(", ".join(f"{name} {row[name]}" for name in deciding)):
+                raise InputError("a row with these cells is both normal and violent; correct it")
+        violent.append(verdicts.pop() if verdicts else None)
+    return Classes(violent, list(columns[naming_column]) if naming_column else [""] * len(violent))
+
+
+def _meanings(words: set[str], stated: set[str]) -> dict[str, bool | None]:
+    def meaning(key: str) -> bool | None:
+        if key in stated or _NORMAL.fullmatch(key):
+            return False
+        if key in _UNSURE or key.startswith("-") or not key:
+            return None
+        return True if stated or _VIOLENT.fullmatch(key) else _SHORT.get(key)
+
+    return {word: meaning(_key(word)) for word in words}
+
+
+def _question(meanings: Mapping[str, bool | None]) -> str:
+    unknown = sorted(word for word, meaning in meanings.items() if meaning is None)
+    if unsure := [word for word in unknown if _key(word) in _UNSURE or _key(word)[:1] in "-"]:
+        return f"cannot tell whether {listing(unsure)} is violent; label those rows, or remove them"
+    return (
+        f"cannot tell whether {listing(unknown, 10)} is violent (its classes are "
+        f"{listing(sorted(meanings), 10)}). Name the normal ones with `normal='WORD,WORD'`, or "
+        "give `normal='none'` if all are violent"
+    )
+
+
+def _key(word: str) -> str:
+    try:
+        return f"{parse_number(word):g}"
+    except InputError:
+        return join_key(word)

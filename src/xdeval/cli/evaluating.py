@@ -1,0 +1,223 @@
+"""The commands that score saved results."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xdeval.cli import systems
+from xdeval.cli.options import (
+    Intervals,
+    Json,
+    LabelOptions,
+    MergeSeconds,
+    MinSeconds,
+    OffThreshold,
+    Published,
+    ScoreOptions,
+    ScoresPath,
+    SystemArguments,
+    Traits,
+    option,
+)
+from xdeval.cli.output import Output, announce_file, json_text, print_json, protect_inputs
+from xdeval.errors import InputError, counted
+from xdeval.files import atomic_write
+
+
+def evaluate(
+    scores: Annotated[
+        str, typer.Argument(metavar="SCORES", help="A score file or folder, or NAME=A,B,C.")
+    ],
+    output: Output,
+    reading: ScoreOptions,
+    traits: Traits,
+    intervals: Intervals,
+    published: Published = False,
+) -> None:
+    """Score one system: AP, step AP and ROC AUC, with intervals.
+
+    Example: xdeval eval scores.npy
+    """
+    from xdeval.evaluation.compare import compare_systems
+    from xdeval.report.terminal import evaluation_summary
+
+    loaded = systems.load([scores], reading, traits, output.out)
+    comparison = compare_systems(loaded, intervals.over(loaded[0].benchmark))
+    (result,) = comparison.systems
+    if output.form == "json":
+        output.write(json_text(result.to_dict()))
+    elif output.form == "terminal" and not published:
+        output.write(evaluation_summary(result))
+    else:
+        from xdeval.report.results import comparison_table
+
+        output.show(result.to_dict(), comparison_table(comparison, published=published))
+
+
+def compare(
+    arguments: SystemArguments,
+    output: Output,
+    reading: ScoreOptions,
+    traits: Traits,
+    intervals: Intervals,
+    published: Published = False,
+) -> None:
+    """Test whether each system differs from the first, and make the table.
+
+    Example: xdeval compare base.npy 'ours=runs/seed*.npz' --out table.tex
+    """
+    from xdeval.evaluation.compare import compare_systems
+    from xdeval.report.results import comparison_table
+    from xdeval.report.table import printable
+    from xdeval.report.wording import verdicts
+
+    loaded = systems.load(arguments, reading, traits, output.out)
+    comparison = compare_systems(loaded, intervals.over(loaded[0].benchmark))
+    table = comparison_table(comparison, published=published, differences=output.form != "terminal")
+    preface = "".join(f"{printable(verdict)}\n" for verdict in verdicts(comparison))
+    output.show(comparison.to_dict(), table, preface=preface and f"{preface}\n")
+
+
+def breakdown(
+    arguments: SystemArguments,
+    output: Output,
+    reading: ScoreOptions,
+    traits: Traits,
+    intervals: Intervals,
+) -> None:
+    """Show where a figure comes from: by class, origin and protocol.
+
+    Example: xdeval breakdown scores.npy
+    """
+    from xdeval.evaluation.breakdown import break_down
+    from xdeval.report.results import breakdown_table
+
+    loaded = systems.load(arguments, reading, traits, output.out)
+    benchmark = loaded[0].benchmark
+    resampling = intervals.over(benchmark)
+    results = [break_down(system, resampling) for system in loaded]
+    record = {"systems": [result.to_dict() for result in results]}
+    output.show(record, breakdown_table(results, benchmark.protocol.headline))
+
+
+def events(
+    scores: ScoresPath,
+    reading: ScoreOptions,
+    threshold: Annotated[
+        float | None, option("Raise an alarm at this score or more (0.5 by default).", "SCORE")
+    ] = None,
+    budget: Annotated[
+        float | None, option("Find the threshold for this many false alarms an hour.", "RATE")
+    ] = None,
+    off_threshold: OffThreshold = None,
+    min_seconds: MinSeconds = 0,
+    merge_seconds: MergeSeconds = 0,
+    as_json: Json = False,
+) -> None:
+    """Count events caught, their delay, and false alarms per hour.
+
+    Example: xdeval events scores.npy --budget 2
+    """
+    from xdeval.evaluation.events import evaluate_events
+    from xdeval.report.terminal import events_summary
+
+    result = evaluate_events(
+        scores,
+        threshold=threshold,
+        budget=budget,
+        off_threshold=off_threshold,
+        min_seconds=min_seconds,
+        merge_seconds=merge_seconds,
+        **reading.keywords,
+    )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        typer.echo(events_summary(result), nl=False)
+
+
+def segments(
+    scores: ScoresPath,
+    output: Output,
+    reading: ScoreOptions,
+    classes: Annotated[
+        str | None, option("The class of each column (A,B1,B2,B4,B5,B6,G by default).", "NAMES")
+    ] = None,
+) -> None:
+    """Segment mAP, as VadCLIP computes it, from a score for each class.
+
+    Example: xdeval segments class_scores.npz
+    """
+    from xdeval.evaluation.segments import segment_map
+    from xdeval.report.results import segments_table
+
+    protect_inputs(output.out, [scores, reading.annotations, reading.list_file])
+    names = [name.strip() for name in classes.split(",")] if classes else None
+    result = segment_map(scores, classes=names, **reading.keywords)
+    output.show(result.to_dict(), segments_table(result))
+
+
+def reproduce(output: Output) -> None:
+    """Measure the public score sets, beside their published figures.
+
+    Example: xdeval reproduce
+    """
+    from xdeval.evaluation import reproduce as public
+    from xdeval.report.results import reproduction_table
+
+    rows = list(public.reproduce())
+    output.show({"results": [row.to_dict() for row in rows]}, reproduction_table(rows))
+
+
+def convert(
+    scores: ScoresPath,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The .npz file to write.")],
+    reading: ScoreOptions,
+    traits: Traits,
+    as_json: Json = False,
+) -> None:
+    """Save scores in xdeval's own format: an .npz keyed by video id.
+
+    Example: xdeval convert flat.npy scores.npz --list rgb_test.list --mode offline
+    """
+    from xdeval.scores import save_scores
+
+    if out.suffix.lower() != ".npz":
+        raise InputError(f"{out}: the format is .npz; end the name with that")
+    if reading.smooth or reading.fit:
+        raise InputError("convert keeps scores as they were saved; give --smooth or --fit to eval")
+    aligned, *others = systems.load([str(scores)], reading, traits, out)[0].runs
+    if others:
+        raise InputError(f"{scores}: holds several runs; convert one seed's folder")
+    save_scores(aligned.source, out)
+    videos, whole = len(aligned.benchmark.ids), aligned.benchmark.subset_of
+    subset = f" (a SUBSET of {whole:,})" if whole else ""
+    alignment, notes = aligned.describe(), aligned.source.decisions.notes
+    detail = "\n".join([f": {counted(videos, 'video')}{subset}; {alignment}", *notes])
+    announce_file(
+        out, as_json, detail, videos=videos, subset_of=whole, alignment=alignment, notes=notes
+    )
+
+
+def labels(
+    choice: LabelOptions,
+    out: Annotated[Path, option("The .npy file to write.", "FILE")] = Path("gt.npy"),
+    as_json: Json = False,
+) -> None:
+    """Write the label of every frame, as the field's gt.npy.
+
+    Example: xdeval labels --out gt.npy --protocol vadclip
+    """
+    import numpy as np
+
+    from xdeval.benchmark import Benchmark, LabelChoice
+
+    protect_inputs(out, [choice.annotations, choice.lengths])
+    loaded = Benchmark.of(LabelChoice(**choice.given).load())
+    vector = loaded.frame_labels()
+    with atomic_write(out) as file:
+        np.save(file, vector)
+    frames, violent = len(vector), int(np.count_nonzero(vector))
+    detail = f": {frames:,} frames, {violent:,} violent"
+    announce_file(out, as_json, detail, frames=frames, positive_frames=violent)

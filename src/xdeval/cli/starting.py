@@ -1,0 +1,104 @@
+"""The commands that get a new user started: the demo, and the public files."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xdeval.cli.options import Json, option
+from xdeval.cli.output import Output, announce, print_json, staged_progress, terminal_text
+from xdeval.files import write_text
+
+
+def demo(
+    out: Annotated[Path, option("Where the example files go.", "DIR")] = Path("xdeval-demo"),
+    train: Annotated[
+        bool, option("Train HL-Net on synthetic features instead.", None, "--train")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Evaluate synthetic detectors on a synthetic benchmark, with no download.
+
+    Example: xdeval demo --out xdeval-demo
+    """
+    (_train if train else _evaluate)(out, as_json)
+
+
+def _train(out: Path, as_json: bool) -> None:
+    from xdeval.report.results import comparison_table
+    from xdeval.training.demo import train_demo
+
+    with staged_progress() as report:
+        comparison = train_demo(out, report)
+    preface = "These features are synthetic. Some events can only be seen, and some only heard.\n\n"
+    table = comparison_table(comparison, differences=False)
+    Output(as_json).show(comparison.to_dict(), table, preface=preface)
+    announce(out, ": features, test labels and runs")
+
+
+def _evaluate(out: Path, as_json: bool) -> None:
+    from xdeval.align import Options
+    from xdeval.evaluation.compare import compare_systems
+    from xdeval.evaluation.measuring import Resampling
+    from xdeval.evaluation.synthetic import write_demo
+    from xdeval.evaluation.systems import load_systems
+    from xdeval.report.html import report_page
+    from xdeval.report.results import comparison_table
+    from xdeval.report.wording import verdicts
+
+    files = write_demo(out)
+    loaded = load_systems(files.systems, Options(annotations=files.annotations))
+    systems = [system.described(synthetic=True) for system in loaded]
+    resampling = Resampling(systems[0].benchmark)
+    comparison = compare_systems(systems, resampling)
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        again = ["compare", *files.systems.values(), "--annotations", files.annotations]
+        typer.echo("These videos, labels and scores are synthetic: they only show the tool.\n")
+        typer.echo("\n".join(verdicts(comparison)) + "\n")
+        typer.echo(terminal_text(comparison_table(comparison, differences=False)))
+        typer.echo("The files are examples of the formats. To repeat this, run:")
+        typer.echo(f"  xdeval {shlex.join(map(str, again))}")
+    write_text(out / "report.html", report_page(systems, comparison, resampling))
+    announce(out / "report.html", "; open it in a browser")
+
+
+def fetch(
+    to: Annotated[Path | None, option("Write a folder to use as XDEVAL_MIRROR.", "DIR")] = None,
+    everything: Annotated[
+        bool, option("Also the public score sets and released checkpoints.", None, "--all")
+    ] = False,
+    video: Annotated[
+        bool, option("Also the I3D, VGGish and C3D weights that extract uses.", None, "--video")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Download the pinned labels into the cache, or into a mirror folder.
+
+    Example: xdeval data fetch --to /data/xdeval-mirror
+    """
+    from xdeval import assets
+    from xdeval.benchmark.catalog import DATASETS
+    from xdeval.detectors.released import RELEASES
+    from xdeval.evaluation.reproduce import PUBLIC_SCORES
+
+    wanted = [asset for dataset in DATASETS.values() for asset in dataset.assets]
+    if everything:
+        wanted += [scores.asset for scores in PUBLIC_SCORES]
+        wanted += [release.checkpoint for release in RELEASES.values()]
+    if video:
+        from xdeval.video.weights import OFFICIAL
+
+        wanted += [official.weights for official in OFFICIAL.values()]
+    files = []
+    for asset in wanted:
+        if to:
+            assets.copy_to_mirror(asset, to)
+        files.append(str(to / asset.location if to else assets.fetch(asset)))
+        typer.echo(files[-1], err=as_json)
+    if as_json:
+        print_json({"files": files})
+    if to:
+        typer.echo(f"Where there is no network, set XDEVAL_MIRROR to a copy of {to}", err=True)

@@ -1,1 +1,0 @@
-"""Results laid out as tables, a file for each kind."""

@@ -1,0 +1,189 @@
+"""Read NumPy and PyTorch files, without ever running a pickle.
+
+Headers are checked against the size limit before any data is read.
+"""
+
+import io
+import pickle
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from xdeval.arrays import (
+    MAX_VALUES,
+    Array,
+    describe_wrong_content,
+    read_npy_header,
+    read_npy_values,
+    require_within_limit,
+)
+from xdeval.errors import InputError, naming
+from xdeval.files import open_binary
+from xdeval.scores.documents import from_document
+from xdeval.scores.score_set import (
+    FLAT,
+    METADATA_KEY,
+    ScoreSet,
+    named_arrays,
+    with_metadata,
+)
+
+_MAX_METADATA_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class NpyStream:
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    size: int
+
+    @classmethod
+    def of_file(cls, path: Path) -> "NpyStream":
+        return cls(partial(open_binary, path), path.stat().st_size if path.exists() else 0)
+
+    def read(self) -> Array:
+        with self.open() as file:
+            return read_npy_values(file, read_npy_header(file), stream_bytes=self.size)
+
+
+def read_npy(path: Path) -> ScoreSet:
+    return ScoreSet({FLAT: NpyStream.of_file(path).read()})
+
+
+def read_npz(path: Path) -> ScoreSet:
+    with open_archive(path, "an .npz") as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        if len(members) < len(archive.infolist()):
+            raise InputError("holds two arrays under one name; save each video once")
+        metadata = members.pop(METADATA_KEY, None)
+        streams = {
+            name: NpyStream(partial(archive.open, member), member.file_size)
+            for name, member in members.items()
+        }
+        scores = ScoreSet(read_streams(streams))
+        return with_metadata(scores, _read_string(archive, metadata)) if metadata else scores
+
+
+def read_streams(streams: Mapping[str, NpyStream]) -> dict[str, Array]:
+    if sum(stream.size for stream in streams.values()) > MAX_VALUES:
+        claimed = 0
+        for name, stream in streams.items():
+            with naming(name), stream.open() as file:
+                claimed += read_npy_header(file).size
+            require_within_limit(claimed)
+    arrays = []
+    for name, stream in streams.items():
+        with naming(name):
+            arrays.append((name, stream.read()))
+    return named_arrays(arrays)
+
+
+@contextmanager
+def open_archive(path: Path, expected: str) -> Iterator[zipfile.ZipFile]:
+    with open_binary(path) as file:
+        if not (start := file.read(64)).startswith(b"PK"):
+            raise InputError(describe_wrong_content(start, expected))
+        try:
+            with zipfile.ZipFile(file) as archive:
+                yield archive
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError):
+            raise InputError("is truncated or damaged; save or copy it again") from None
+
+
+def _read_string(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> str:
+    with archive.open(member) as file:
+        content = io.BytesIO(file.read(_MAX_METADATA_BYTES))
+    return str(np.lib.format.read_array(content, allow_pickle=False))
+
+
+_STORAGES = {
+    "DoubleStorage": "<f8",
+    "FloatStorage": "<f4",
+    "HalfStorage": "<f2",
+    "BFloat16Storage": "<u2",
+    "LongStorage": "<i8",
+    "IntStorage": "<i4",
+    "ShortStorage": "<i2",
+    "CharStorage": "i1",
+    "ByteStorage": "u1",
+    "BoolStorage": "?",
+}
+_RESAVE = (
+    "which xdeval never runs. If you trust it, re-save it: "
+    "torch.save(torch.as_tensor(torch.load(FILE, weights_only=False)), 'scores.pt')"
+)
+_MAX_PICKLE_BYTES = 2**27
+
+
+def read_pt(path: Path) -> ScoreSet:
+    with open_binary(path) as file:
+        if file.read(1) == b"\x80":
+            raise InputError(f"is a plain pickle, {_RESAVE}")
+    with open_archive(path, "a PyTorch") as archive:
+        members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
+        try:
+            if members["data.pkl"].file_size > _MAX_PICKLE_BYTES:
+                raise InputError("holds too many Python objects; save tensors instead of lists")
+            content = _TensorReader(archive, members).load()
+        except InputError:
+            raise
+        except Exception:  # A damaged pickle can raise nearly anything.
+            raise InputError("is damaged, or not from torch.save; save it again") from None
+    return from_document(content)
+
+
+class _TensorReader(pickle.Unpickler):
+    """torch.save writes a zip of raw storages, and a pickle that says how to view them.
+
+    Every name in that pickle is looked up in a fixed table of inert stand-ins. Nothing is imported.
+    """
+
+    def __init__(self, archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> None:
+        super().__init__(archive.open(members["data.pkl"]))
+        self._archive, self._members = archive, members
+        self._storages: dict[str, Array] = {}
+        self._stored = self._viewed = 0
+        require_within_limit(sum(member.file_size for member in members.values()) / 8)
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "torch" and name in _STORAGES:
+            return name
+        if (module, name) == ("collections", "OrderedDict"):
+            return _Dictionary
+        if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
+            return self._view
+        raise InputError(f"holds a pickled {module[:40]}.{name[:40]}, {_RESAVE}")
+
+    def persistent_load(self, reference: Any) -> Array:
+        _, storage_type, key, _device, _count = reference
+        if key not in self._storages:
+            member, dtype = self._members[f"data/{key}"], np.dtype(_STORAGES[storage_type])
+            self._stored += member.file_size // dtype.itemsize
+            require_within_limit(self._stored)
+            values = np.frombuffer(self._archive.read(member), dtype)
+            if storage_type == "BFloat16Storage":
+                values = (values.astype(np.uint32) << 16).view(np.float32)
+            self._storages[key] = values
+        return self._storages[key]
+
+    def _view(self, storage: Array, offset: int, shape: Any, strides: Any, *_: Any) -> Array:
+        size = storage.itemsize
+        # This constructor refuses a view that reaches outside the storage.
+        view: Array = np.ndarray(
+            shape, storage.dtype, storage, offset * size, [step * size for step in strides]
+        )
+        self._viewed += view.size
+        require_within_limit(self._viewed)
+        return view
+
+
+class _Dictionary(dict[Any, Any]):
+    """Stands in for OrderedDict."""

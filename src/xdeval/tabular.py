@@ -1,0 +1,226 @@
+"""Delimited text as programs, people and spreadsheets save it: cells, columns and tables."""
+
+import csv
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xdeval.arrays import Array, describe_wrong_content
+from xdeval.errors import InputError, naming
+from xdeval.files import open_text
+
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,\s'\u2019]\d{3})+")
+
+
+def parse_number(text: str) -> float:
+    """A number, with a decimal point or a decimal comma."""
+    cleaned = text.strip().replace(",", ".").replace("\u2212", "-")
+    try:
+        return float(cleaned[:-1]) / 100 if cleaned.endswith("%") else float(cleaned)
+    except ValueError:
+        raise InputError(f"{text[:40]!r} is not a number; correct or remove that line") from None
+
+
+def parse_count(text: str) -> int:
+    """A whole number. 1,200 and 1.200 can only be 1200, but 1.000 could be 1 or 1000."""
+    cleaned = text.strip()
+    if cleaned.isdecimal() and len(cleaned) < 16:
+        return int(cleaned)
+    if _GROUPED.fullmatch(cleaned):
+        if re.fullmatch(r"\d+[.,]000", cleaned):
+            raise InputError(f"{cleaned!r} is ambiguous; write whole numbers without separators")
+        cleaned = re.sub(r"\D", "", cleaned)
+    number = parse_number(cleaned)
+    if not (number.is_integer() and abs(number) < 2**53):
+        raise InputError(f"{text[:40]!r} is not a whole number; frames and snippets must be")
+    return int(number)
+
+
+def parse_seconds(text: str) -> float:
+    """Seconds, or a clock time such as 1:02.5 or 0:01:02."""
+    seconds = 0.0
+    for part in text.split(":", 2):
+        seconds = seconds * 60 + parse_number(part)
+    return seconds
+
+
+_CLIP = "(video|vid|clip|file)"
+VIDEO_COLUMN = (
+    rf"{_CLIP}_?(name|path)",
+    rf"{_CLIP}(_?id)?s?",
+    rf"{_CLIP}_?(index|idx|no|num|number)",
+    "name|path",
+    "id|official_index",
+    "index|idx",
+)
+_SECONDS = "(_?(time|s|sec|secs|second|seconds|time_s|time_sec|time_seconds))"
+START_COLUMNS = {
+    "frame": ("(start|begin|first)_?frames?(_idx|_index)?|frame_?(start|begin)",),
+    "seconds": (f"(start|begin){_SECONDS}|(t|time)_?(start|begin)",),
+    "unknown": ("start|begin|onset|from",),
+}
+END_COLUMNS = {
+    "frame": ("(end|stop|last)_?frames?(_idx|_index)?|frame_?(end|stop)",),
+    "seconds": (f"(end|stop){_SECONDS}|(t|time)_?(end|stop)",),
+    "unknown": ("end|stop|to",),
+}
+
+
+def column_name(text: str) -> str:
+    """`Start Frame`, `startFrame` and `START_FRAME` are one name."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text)
+    return re.sub(r"[\W_]+", "_", spaced).strip("_").casefold()
+
+
+def find_column(names: Sequence[str], patterns: Iterable[str]) -> int | None:
+    for pattern in patterns:
+        found = [index for index, name in enumerate(names) if re.fullmatch(pattern, name)]
+        if len(found) > 1 and names[found[0]] == names[found[1]]:
+            raise InputError(f"has two columns named {names[found[0]]!r}; rename or remove one")
+        if found:
+            return found[0]
+    return None
+
+
+def find_span_columns(names: Sequence[str]) -> tuple[str, int, int] | None:
+    """The unit of a start and an end column, and their places."""
+    for unit in START_COLUMNS:
+        start, end = find_column(names, START_COLUMNS[unit]), find_column(names, END_COLUMNS[unit])
+        if start is not None and end is not None:
+            return unit, start, end
+    return None
+
+
+DELIMITERS = (",", ";", "\t", "|", None)  # None is any run of spaces.
+MAX_LINES_ABOVE_HEADER = 50
+MAX_LINE_CHARACTERS = 100_000
+
+# A line that is neither empty cells nor a comment. An id may start with "#", but not with "# ".
+is_content = re.compile(r"(?!\s*#+(\s|$))[\s,;|\"\ufeff\x1a]*+.").match
+
+
+def split_line(line: str, delimiter: str | None) -> list[str]:
+    line = line.strip() if delimiter is None else line
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"is not a row of a table ({error}); check the file") from None
+    return [cell.strip() for cell in cells]
+
+
+def content_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line that says something, with its number."""
+    with open_text(path) as text:
+        lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
+        for number, line in enumerate(lines, 1):
+            if number == 1 and re.match(r"\s*<[!?hH]|version https:", line):
+                raise InputError(describe_wrong_content(line.encode(), "a text"))
+            if "\0" in line or len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(f"line {number} is binary or very long; save one row to a line")
+            if is_content(line):
+                yield number, line
+
+
+@dataclass(frozen=True)
+class TextTable:
+    path: Path
+    names: tuple[str, ...]
+    delimiter: str | None
+    lines_above: int
+    """Lines before the first row, the header among them."""
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row with its line number, for small tables. Missing last cells are empty."""
+        for number, line in content_lines(self.path):
+            if number > self.lines_above:
+                with naming(f"line {number}"):
+                    cells = split_line(line, self.delimiter)
+                    if any(cells[len(self.names) :]):
+                        raise InputError(self._wrong_width)
+                yield number, cells + [""] * (len(self.names) - len(cells))
+
+    def columns(
+        self, parsers: Mapping[int, Callable[[str], float]], *, text_column: int | None = None
+    ) -> tuple[dict[int, Array], list[str]]:
+        """Whole columns, for long tables. The text column comes as indices into a list."""
+        texts: defaultdict[str, int] = defaultdict()
+        texts.default_factory = texts.__len__
+        coded: dict[int, Any] = {} if text_column is None else {text_column: texts.__getitem__}
+        kinds = {place: "i8" if parse is parse_count else "f8" for place, parse in parsers.items()}
+        kinds |= dict.fromkeys(coded, "i4")
+        try:
+            with open_text(self.path) as text:
+                lines = filter(is_content, islice(text, self.lines_above, None))
+                rows = self._load(lines, kinds, coded)
+        except ValueError:
+            # Only tables that need our slower parsers, or an error's line number, pay for them.
+            texts.clear()
+            rows = self._load_line_by_line(kinds, {**parsers, **coded})
+        if not len(rows):
+            raise InputError("has no rows below its header; check the code that wrote it")
+        return {place: rows[f"f{place}"] for place in kinds}, [text.strip() for text in texts]
+
+    def _load(self, lines: Iterable[str], kinds: dict[int, str], parsers: dict[Any, Any]) -> Array:
+        # Every column gets a field, so that a row with a stray delimiter is an error.
+        fields = [(f"f{place}", kinds.get(place, "U1")) for place in range(len(self.names))]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # About a table without rows.
+            warnings.simplefilter("error", DeprecationWarning)  # Old NumPy reads 1.5 as 1.
+            return np.loadtxt(
+                lines,
+                dtype=fields,
+                delimiter=self.delimiter,
+                converters=parsers,
+                comments=None,
+                quotechar='"',
+                ndmin=1,
+            )
+
+    def _load_line_by_line(self, kinds: dict[int, str], parsers: dict[int, Any]) -> Array:
+        current = (0, "")
+
+        def lines() -> Iterator[str]:
+            nonlocal current
+            for current in content_lines(self.path):
+                if current[0] > self.lines_above:
+                    yield current[1]
+
+        try:
+            return self._load(lines(), kinds, parsers)
+        except InputError:
+            raise
+        except ValueError as error:
+            cause = error.__cause__ or self._wrong_width
+            number, line = current
+            raise InputError(f"line {number} ({line.strip()[:100]}): {cause}") from None
+
+    @property
+    def _wrong_width(self) -> str:
+        return (
+            f"does not have the header's {len(self.names)} cells; correct or remove it "
+            "(decimal commas need semicolons between the cells)"
+        )
+
+
+def find_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> TextTable | None:
+    """The table under the fullest line that `is_header` accepts, whatever stands above it."""
+    tables = []
+    top = list(islice(content_lines(path), MAX_LINES_ABOVE_HEADER))
+    for (number, line), (_, below) in zip(top, top[1:] + top[-1:], strict=True):
+        for delimiter in DELIMITERS:
+            names = tuple(map(column_name, split_line(line, delimiter)))
+            # A title can use a column's words, but the next line does not split as it does.
+            splits_alike = len(split_line(below, delimiter)) > 1 and (
+                delimiter is not None or len(split_line(below, None)) == len(names)
+            )
+            if len(names) > 1 and splits_alike and is_header(names):
+                tables.append(TextTable(path, names, delimiter, number))
+                break
+    return max(tables, key=lambda table: sum(map(bool, table.names)), default=None)

@@ -1,1 +1,0 @@
-"""Delimited text as programs, people and spreadsheets save it."""
