@@ -3,7 +3,6 @@
 python benchmarks/metrics.py [VADCLIP_CHECKOUT]
 """
 
-from xdeval.benchmark.label_files import read_labels
 import runpy
 import sys
 import time
@@ -21,7 +20,7 @@ import xdeval
 from xdeval.align import Options
 from xdeval.assets import fetch
 from xdeval.benchmark.catalog import XD_CLASS_SPANS
-from xdeval.benchmark.ids import join_key
+from xdeval.benchmark.label_files import read_labels
 from xdeval.evaluation.measuring import Resampling
 from xdeval.evaluation.systems import System
 

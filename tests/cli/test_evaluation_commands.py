@@ -38,7 +38,12 @@ def test_commands_that_write_a_file_describe_it_in_json(cli, off, tmp_path, monk
         return found
 
     monkeypatch.chdir(tmp_path)
-    assert record("labels") == {"out": "gt.npy", "frames": 2330384, "positive_frames": 537805}
+    assert record("labels") == {
+        "out": "gt.npy",
+        "frames": 2330384,
+        "positive_frames": 537805,
+        "order": "violent-first",
+    }
     assert record("convert", off, "own.npz")["videos"] == 800
     assert record("plot", "curves", off) == {"out": "curves.pdf"}
     assert record("report", off)["systems"][0]["ap"] == pytest.approx(78.99734656)
@@ -86,7 +91,7 @@ def test_a_subset_is_marked_everywhere(cli, real, tmp_path, command, form):
     "options",
     [
         "--protocol lavda",
-        "--benchmark ucf-crime --protocol vadclip",
+        "--protocol i3d",
         "--smooth nan",
         "--stride 0",
         "--resamples -1",

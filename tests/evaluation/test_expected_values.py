@@ -54,22 +54,27 @@ def test_training_loop_call(off, on):
         ("xd-violence", "vadclip", 2_331_296, 537_882),
         ("xd-violence", "lavad", 2_335_801, 539_562),
         ("ucf-crime", "official", 1_111_808, 84_338),
+        ("ucf-crime", "lavad", 1_111_808, 84_331),
     ],
 )
-def test_protocol_totals(shared, name, protocol, frames, violent):
+def test_protocol_totals(mirror, name, protocol, frames, violent):
     labels = xdeval.load_benchmark(name, protocol=protocol).frame_labels()
     assert (len(labels), np.count_nonzero(labels)) == (frames, violent)
 
 
 @pytest.mark.parametrize(
-    ("protocol", "checksum"),
+    ("name", "checksum"),
     [
-        ("official", "e2f9260882450e9ccabe8deaaac63a54b94558db4197f3e329125bf36e3b3863"),
-        ("vadclip", "35dcda70d7fb19a09645457b043a806aab512d526ed11446fde34382b87dd0e5"),
+        ("xd official", "e2f9260882450e9ccabe8deaaac63a54b94558db4197f3e329125bf36e3b3863"),
+        ("ucf i3d", "dfb38c8939822eaee1cd8af1ea255ed11a2c1babf573087c0cd0bfab479e4766"),
+        ("ucf vadclip", "c6448801e0f73d19adf82506cd58d60a90c4f0913e49dcc1ad1d677ee12d6301"),
+        ("xd vadclip", "35dcda70d7fb19a09645457b043a806aab512d526ed11446fde34382b87dd0e5"),
     ],
 )
-def test_label_files(shared, cli, tmp_path, protocol, checksum):
-    assert cli("labels", "--protocol", protocol, "--out", tmp_path / "gt.npy").status == 0
+def test_label_files(mirror, cli, tmp_path, name, checksum):
+    benchmark, protocol = name.replace("xd", "xd-violence").replace("ucf", "ucf-crime").split()
+    options = ["--benchmark", benchmark, "--protocol", protocol, "--out", tmp_path / "gt.npy"]
+    assert "with the violent videos first" in cli("labels", *options).err
     assert hashlib.sha256((tmp_path / "gt.npy").read_bytes()).hexdigest() == checksum
 
 

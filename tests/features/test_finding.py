@@ -96,7 +96,7 @@ def test_other_features_are_refused_with_a_remedy(tmp_path):
     write_video(tmp_path, "a", 3)
     with pytest.raises(InputError, match="8 wide, not 1024"):
         select_videos(tmp_path, {"rgb": 1024})
-    with pytest.raises(InputError, match="`features={'flow': DIR}`"):
+    with pytest.raises(InputError, match=r"`features=\{'flow': DIR"):
         select_videos(tmp_path, {"flow": 8})
     with pytest.raises(InputError, match="nowhere: cannot be searched"):
         find_features(tmp_path / "nowhere")

@@ -67,6 +67,12 @@ def _by_name(*protocols: Protocol) -> dict[str, Protocol]:
     return {protocol.name: protocol for protocol in protocols}
 
 
+def _ucf_snippets(name: str, extra: int, videos: str) -> Protocol:
+    """Whole snippets, as many as a published set of features has, in its users' order."""
+    extras = {f"{video}_x264": extra for video in videos.split()}
+    return Protocol(name, "roc_auc", SNIPPET_FRAMES, extra_blocks=extras, violent_first=True)
+
+
 XD_VIOLENCE = Dataset(
     name="xd-violence",
     title="XD-Violence",
@@ -101,6 +107,15 @@ UCF_CRIME = Dataset(
     protocols=_by_name(
         Protocol("official", "roc_auc", shift=(-1, 0)),
         Protocol("lavad", "roc_auc", shift=(0, 1)),
+        _ucf_snippets(
+            "i3d",
+            -1,
+            "Assault006 Burglary037 Normal_Videos_881 Normal_Videos_914 RoadAccidents010 "
+            "RoadAccidents016 Shooting046 Shoplifting010 Shoplifting015",
+        ),
+        _ucf_snippets(
+            "vadclip", 1, "Normal_Videos_924 Normal_Videos_935 Normal_Videos_940 Shooting032"
+        ),
     ),
 )
 

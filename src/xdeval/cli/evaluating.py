@@ -212,12 +212,14 @@ def labels(
     import numpy as np
 
     from xdeval.benchmark import Benchmark, LabelChoice
+    from xdeval.benchmark.order import ORDER_TITLES
 
     protect_inputs(out, [choice.annotations, choice.lengths])
     loaded = Benchmark.of(LabelChoice(**choice.given).load())
     vector = loaded.frame_labels()
     with atomic_write(out) as file:
         np.save(file, vector)
+    order = "violent-first" if loaded.protocol.violent_first else "name"
     frames, violent = len(vector), int(np.count_nonzero(vector))
-    detail = f": {frames:,} frames, {violent:,} violent"
-    announce_file(out, as_json, detail, frames=frames, positive_frames=violent)
+    detail = f": {frames:,} frames, {violent:,} violent, in {ORDER_TITLES[order]}"
+    announce_file(out, as_json, detail, frames=frames, positive_frames=violent, order=order)
