@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -72,7 +72,7 @@ def detector():
     )
     torch.manual_seed(0)
     plain = network_detector(HLNet(), RELEASES["hlnet"], name="random", streams=streams)
-    return replace(plain, recipes={plan.stream: asdict(plan.recipe) for plan in plans})
+    return replace(plain, specs={plan.stream: plan.spec for plan in plans})
 
 
 def in_python(size, crops, precision):

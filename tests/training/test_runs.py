@@ -10,7 +10,8 @@ import pytest
 import safetensors.numpy
 
 import xdeval
-from xdeval.features.provenance import Recipe, Record, record_path, write_record
+from xdeval.features.provenance import ExtractionRecord, record_path, write_record
+from xdeval.features.streams import StreamSpec
 from xdeval.training import learners
 from xdeval.training.demo import write_features
 
@@ -294,11 +295,11 @@ def test_a_few_own_videos_learn_by_default(tmp_path):
 
 def test_features_from_other_weights_are_refused(planted, tmp_path):
     def extracted_with(checksum):
-        recipe = Recipe(network="hf", checksum=checksum, crops=1, precision="float32")
+        spec = StreamSpec(backbone="hf", checksum=checksum, crops=1, precision="float32")
         for path in planted["features"].glob("rgb/*.npy"):
             copy = tmp_path / checksum / "rgb" / f"{path.stem}__0.npy"
             write_record(
-                record_path(copy), Record(recipe=recipe, video_checksum="", files={"a": ""})
+                record_path(copy), ExtractionRecord(spec=spec, video_checksum="", files={"a": ""})
             )
             shutil.copy(path, copy)
         return tmp_path / checksum

@@ -17,7 +17,7 @@ from xdeval.assets import cache_folder
 from xdeval.detectors import RELEASES
 from xdeval.detectors.checkpoints import network_detector
 from xdeval.detectors.networks.hlnet import HLNet
-from xdeval.features.provenance import stream_recipe
+from xdeval.features.provenance import stream_spec
 from xdeval.video import VideoDetector, extract_features
 from xdeval.video.weights import OFFICIAL
 
@@ -93,7 +93,7 @@ def planted(tiny, tmp_path_factory):
         head.weight.zero_()
         head.weight[0, 0, 4], head.weight[0, 1, 0], head.bias[0] = 8, -8, 4
     detector = network_detector(network, RELEASES["hlnet"], name="planted", streams={"tiny": 12})
-    return replace(detector, recipes={"tiny": stream_recipe(files)})
+    return replace(detector, specs={"tiny": stream_spec(files)})
 
 
 @pytest.fixture(scope="session")

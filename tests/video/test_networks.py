@@ -108,7 +108,7 @@ def test_a_hub_name_is_resolved_to_a_revision_in_either_file_format(tiny, tmp_pa
     monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
     clip = write_clip(tmp_path / "a.mp4", 1, noise())
     by_name = extracted(clip, "hf:owner/Tiny")
-    assert revision in (tmp_path / "out/tiny/a.recipe.json").read_text()
+    assert revision in (tmp_path / "out/tiny/a.extraction.json").read_text()
     np.testing.assert_allclose(by_name, extracted(clip, f"hf:{tiny}"), atol=1e-6)
     with pytest.raises(DownloadError, match="owner/other is no folder"):
         extracted(clip, "hf:owner/other")
@@ -154,7 +154,7 @@ def test_other_weights_are_refused_under_an_official_name_only(random_weights, t
         extract_features(clip, tmp_path / "out", streams="rgb", weights={"rgb": other})
     assert not (tmp_path / "out").exists()
     extract_features(clip, tmp_path / "out", streams="own=rgb", crops=1, weights={"own": other})
-    record = (tmp_path / "out/own/a.recipe.json").read_text()
+    record = (tmp_path / "out/own/a.extraction.json").read_text()
     assert hashlib.sha256(other.read_bytes()).hexdigest() in record
     with pytest.raises(InputError, match=r"has no Conv3d_1a_7x7\.conv3d\.weight of shape"):
         extract_features(clip, tmp_path / "out", streams="own=flow", weights={"own": other})

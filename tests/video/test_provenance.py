@@ -4,34 +4,34 @@ import pytest
 from video.clips import write_clip
 
 from xdeval import InputError
-from xdeval.features.provenance import stream_recipe
+from xdeval.features.provenance import stream_spec
 from xdeval.video import extract_features
 
 pytest_plugins = ["video.fixtures"]
 
 
-def test_a_stream_has_one_recipe_or_none(tiny, tmp_path):
-    def recipe():
-        return stream_recipe(sorted(tmp_path.glob("tiny/*.npy")))
+def test_a_stream_has_one_spec_or_none(tiny, tmp_path):
+    def spec():
+        return stream_spec(sorted(tmp_path.glob("tiny/*.npy")))
 
     a, b = (write_clip(tmp_path / name, 1) for name in ("a__#1.mp4", "b.mp4"))
     extract_features([a, b], tmp_path, streams=f"hf:{tiny}")
-    assert recipe().items() >= {"network": "hf", "crops": 5, "model": str(tiny)}.items()
+    assert spec().to_dict().items() >= {"backbone": "hf", "crops": 5, "model": str(tiny)}.items()
     extract_features(b, tmp_path, streams=f"hf:{tiny}", precision="bfloat16")
     with pytest.raises(InputError, match="precision float32 against bfloat16"):
-        recipe()
-    record = tmp_path / "tiny/b.recipe.json"
+        spec()
+    record = tmp_path / "tiny/b.extraction.json"
     values = json.loads(record.read_text())
     for text, message in {
         json.dumps(values | {"files": {}}): "cut short",
-        json.dumps(values | {"format_version": 2}): "upgrade",
+        json.dumps(values | {"format_version": 3}): "upgrade",
         "[]": "is damaged",
     }.items():
         record.write_text(text)
         with pytest.raises(InputError, match=message):
-            recipe()
+            spec()
     record.unlink()
-    with pytest.raises(InputError, match="only one has a recipe"):
-        recipe()
-    (tmp_path / "tiny/a__#1.recipe.json").unlink()
-    assert recipe() is None
+    with pytest.raises(InputError, match="only one has a record"):
+        spec()
+    (tmp_path / "tiny/a__#1.extraction.json").unlink()
+    assert spec() is None

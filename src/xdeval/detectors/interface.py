@@ -9,6 +9,7 @@ import numpy as np
 
 from xdeval.arrays import Array, as_numbers, require_finite
 from xdeval.errors import InputError, naming
+from xdeval.features.streams import StreamSpec
 from xdeval.scores import SystemInfo
 from xdeval.scores.score_set import MODES
 from xdeval.scores.score_set import Mode as Mode
@@ -127,7 +128,7 @@ class Detector:
     offline: Callable[..., Any] | None = None
     online: Callable[..., Any] | None = None
     name: str = "detector"
-    recipes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    specs: Mapping[str, StreamSpec] = field(default_factory=dict)
     """How `xdeval extract` made each stream that it was trained on."""
     stride: int | None = SNIPPET_FRAMES
     """Frames to a row of its training features, or None for 32 segments a video."""

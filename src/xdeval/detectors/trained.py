@@ -17,6 +17,7 @@ from xdeval.detectors.networks.baselines import SVM, Autoencoder, OneClassSVM, R
 from xdeval.detectors.networks.hlnet import HLNet
 from xdeval.detectors.released import RELEASES
 from xdeval.errors import InputError
+from xdeval.features.streams import StreamSpec
 from xdeval.files import atomic_write
 
 FORMAT_VERSION = 1
@@ -52,7 +53,7 @@ class Blueprint:
     def describe(self, detector: Detector) -> Detector:
         return replace(
             detector,
-            recipes=self.recipes,
+            specs={name: StreamSpec.from_dict(spec) for name, spec in self.recipes.items()},
             stride=self.stride,
             selected_on_test=self.selected_on_test,
             synthetic=self.synthetic,

@@ -2,87 +2,86 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath, PurePosixPath
 
 from xdeval.errors import InputError, naming
 from xdeval.features.index import FeatureIndex
 from xdeval.features.stored import StoredVideo
+from xdeval.features.streams import StreamSpec
 from xdeval.files import open_text, write_text
 from xdeval.timebase import SNIPPET_FRAMES
 
-RECORD_VERSION = 1
-# Raise this whenever the same video and weights would give other features.
-RECIPE_VERSION = 1
+RECORD_VERSION = 2
+# The ending of a record's name, in this format and in format 1.
+RECORD_ENDINGS = (".extraction.json", ".recipe.json")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """Equal recipes give the same features from the same video."""
+class ExtractionRecord:
+    """Of one video in one stream. The fields that may be None are absent from format 1."""
 
-    network: str
-    """rgb, flow, c3d, audio or hf."""
-    checksum: str
-    """Of the weights, as ALGORITHM:DIGEST."""
-    crops: int
-    precision: str
-    version: int = RECIPE_VERSION
-    # These only say where to look for the weights.
-    model: str | None = field(default=None, compare=False)
-    revision: str | None = field(default=None, compare=False)
-
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> "Recipe":
-        try:
-            return cls(**values)
-        except TypeError:
-            raise InputError("holds a recipe that this xdeval cannot read; upgrade it") from None
-
-    def differences(self, other: "Recipe") -> str:
-        pairs = (
-            (each.name, getattr(self, each.name), getattr(other, each.name))
-            for each in fields(self)
-            if each.compare
-        )
-        return ", ".join(f"{name} {a} against {b}" for name, a, b in pairs if a != b)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Record:
-    recipe: Recipe
+    spec: StreamSpec
     video_checksum: str
+    video_path: str | None = None
+    """Absolute, with forward slashes."""
     files: dict[str, str] = field(default_factory=dict)
     """Each feature file's checksum by its name. Empty while the files are being replaced."""
     snippets: int = 0
+    seconds: float | None = None
+    still: list[tuple[int, int, str]] | None = None
+    """The stretches with a "blank" or "frozen" picture: first snippet, the one after, and which."""
     notes: list[str] = field(default_factory=list)
     damaged: bool = False
 
 
 def record_path(feature_file: Path) -> Path:
-    """ID.recipe.json, for ID__0.npy or ID__vggish.npy."""
-    return feature_file.with_name(f"{feature_file.name.rpartition('__')[0]}.recipe.json")
+    """ID.extraction.json, for ID__0.npy or ID__vggish.npy, unless only an older record is there."""
+    video = feature_file.name.rpartition("__")[0]
+    paths = [feature_file.with_name(video + ending) for ending in RECORD_ENDINGS]
+    return next((path for path in paths if path.exists()), paths[0])
 
 
-def write_record(path: Path, record: Record) -> None:
-    values = {"format_version": RECORD_VERSION, **asdict(record)}
+def write_record(path: Path, record: ExtractionRecord) -> None:
+    values = {"format_version": RECORD_VERSION, **vars(record), "spec": record.spec.to_dict()}
     write_text(path, json.dumps(values, indent=2) + "\n")
 
 
-def read_record(path: Path) -> Record | None:
+def read_record(path: Path) -> ExtractionRecord | None:
     if not path.exists():
         return None
     with naming(path), open_text(path) as file:
         try:
             values = json.load(file)
             version = values.pop("format_version")
-            if version == RECORD_VERSION:
-                return Record(**values | {"recipe": Recipe(**values["recipe"])})
+            if version in (1, RECORD_VERSION):
+                spec = StreamSpec.from_dict(values.pop("recipe" if version == 1 else "spec"))
+                if values.get("still"):
+                    values["still"] = [(first, stop, why) for first, stop, why in values["still"]]
+                return ExtractionRecord(spec=spec, **values)
         except (ValueError, TypeError, KeyError, AttributeError):
             raise InputError("is damaged; delete it and its features, and extract again") from None
         raise InputError(
-            f"is in record format {version}, and this xdeval reads {RECORD_VERSION}; upgrade it"
+            f"is in record format {version}, and this xdeval reads up to {RECORD_VERSION}; "
+            "upgrade xdeval"
         )
+
+
+def video_records(index: FeatureIndex) -> dict[str, ExtractionRecord]:
+    """A record of each video that xdeval extracted, by its id, with a path if any has one."""
+    records: dict[str, ExtractionRecord] = {}
+    for stream in index.streams.values():
+        for first, *_ in stream.values():
+            known = records.get(first.video)
+            if not (known and known.video_path) and (found := read_record(record_path(first.path))):
+                records[first.video] = found
+    return records
+
+
+def video_paths(index: FeatureIndex) -> dict[str, PurePath]:
+    """Where each video was when it was extracted, by its id."""
+    paths = {video: record.video_path for video, record in video_records(index).items()}
+    return {video: PurePosixPath(path) for video, path in paths.items() if path}
 
 
 def is_resampled(index: FeatureIndex, streams: Iterable[str], stride: int | None) -> bool:
@@ -91,41 +90,40 @@ def is_resampled(index: FeatureIndex, streams: Iterable[str], stride: int | None
     return stride == SNIPPET_FRAMES and any(record_path(file.path).exists() for file in first_files)
 
 
-def stream_recipes(videos: Sequence[StoredVideo]) -> dict[str, dict[str, Any]]:
-    """The recipe of each stream that xdeval extracted."""
-    recipes = {}
+def stream_specs(videos: Sequence[StoredVideo]) -> dict[str, StreamSpec]:
+    """The spec of each stream that xdeval extracted."""
+    specs = {}
     for streams in zip(*(video.streams for video in videos), strict=True):
-        if recipe := stream_recipe(stream.arrays[0].path for stream in streams):
-            recipes[streams[0].stream] = recipe
-    return recipes
+        if spec := stream_spec(stream.arrays[0].path for stream in streams):
+            specs[streams[0].stream] = replace(spec, name=streams[0].stream, width=streams[0].width)
+    return specs
 
 
 def require_same_weights(
-    detector: str, trained_on: Mapping[str, Mapping[str, Any]], videos: Sequence[StoredVideo]
+    detector: str, trained_on: Mapping[str, StreamSpec], videos: Sequence[StoredVideo]
 ) -> None:
     """Features of the right width from other weights would be scored without complaint."""
-    for stream, found in stream_recipes(videos).items() if trained_on else ():
-        if stream in trained_on and found["checksum"] != trained_on[stream].get("checksum"):
+    for stream, found in stream_specs(videos).items() if trained_on else ():
+        if stream in trained_on and found.checksum != trained_on[stream].checksum:
             raise InputError(
                 f"these {stream} features were extracted with other weights than those that "
                 f"{detector} was trained on; extract them again with the same `streams=`"
             )
 
 
-def stream_recipe(files: Iterable[Path]) -> dict[str, Any] | None:
-    """The one recipe of a stream's files, or None if they were not extracted by xdeval."""
-    examples: dict[Recipe | None, Path] = {}
+def stream_spec(files: Iterable[Path]) -> StreamSpec | None:
+    """The one spec of a stream's files, or None if they were not extracted by xdeval."""
+    examples: dict[StreamSpec | None, Path] = {}
     for path, file in {record_path(file): file for file in files}.items():
         record = read_record(path)
         if record and not record.files:
-            raise InputError(f"{file}: its extraction was cut short; run xdeval extract again")
-        examples.setdefault(record.recipe if record else None, file)
+            raise InputError(f"{file}: its extraction was cut short; run `xdeval extract` again")
+        examples.setdefault(record.spec if record else None, file)
     if len(examples) > 1:
         (first, one), (second, other), *_ = examples.items()
-        reason = first.differences(second) if first and second else "only one has a recipe"
+        reason = first.differences(second) if first and second else "only one has a record"
         raise InputError(
             f"{one} and {other} were made in different ways ({reason}); "
             "extract all the videos with the same options"
         )
-    recipe = next(iter(examples), None)
-    return asdict(recipe) if recipe else None
+    return next(iter(examples), None)

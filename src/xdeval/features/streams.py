@@ -1,12 +1,16 @@
-"""The names of feature streams, their usual widths, and the folders that hold them."""
+"""Feature streams: their names, the folders that hold them, and how one was extracted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 from xdeval.benchmark.ids import join_key
 from xdeval.errors import InputError
 
 OFFICIAL_WIDTHS = {"rgb": 1024, "flow": 1024, "audio": 128, "c3d": 4096}
+# Raise this whenever the same video and weights would give other features.
+EXTRACTION_VERSION = 1
 
 # RGBTest, all_rgbs, vggish-features, XDTestClipFeatures and so on, after join_key.
 _KNOWN_FOLDER = re.compile(
@@ -14,6 +18,52 @@ _KNOWN_FOLDER = re.compile(
 )
 _SPLIT_FOLDERS = ("train", "test", "val")
 _STREAM = re.compile(r"([\w-]+)(?::([1-9]\d{0,5}))?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamSpec:
+    """How xdeval extracts a stream. Equal specs give the same features from the same video."""
+
+    name: str = field(default="", compare=False)
+    backbone: str
+    """Its name in the registry of backbones."""
+    checksum: str
+    """Of the weights, as ALGORITHM:DIGEST."""
+    crops: int
+    precision: str
+    version: int = EXTRACTION_VERSION
+    model: str | None = field(default=None, compare=False)
+    """Where to look for the weights, for a backbone that takes any model."""
+    revision: str | None = field(default=None, compare=False)
+    width: int | None = field(default=None, compare=False)
+    """It follows from the weights, as `frames` does, so both are known once those are loaded."""
+    frames: tuple[int, ...] | None = field(default=None, compare=False)
+    """The frames of a snippet that the backbone sees, from 0."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"frames": None if self.frames is None else list(self.frames)}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "StreamSpec":
+        try:
+            known = dict(values)
+            if "network" in known:  # The key under which version 0.1.0 stored it.
+                known["backbone"] = known.pop("network")
+            if known.get("frames") is not None:
+                known["frames"] = tuple(known["frames"])
+            return cls(**known)
+        except (TypeError, ValueError):
+            raise InputError(
+                "describes a stream in a way that this xdeval cannot read; upgrade xdeval"
+            ) from None
+
+    def differences(self, other: "StreamSpec") -> str:
+        pairs = (
+            (each.name, getattr(self, each.name), getattr(other, each.name))
+            for each in fields(self)
+            if each.compare
+        )
+        return ", ".join(f"{name} {a} against {b}" for name, a, b in pairs if a != b)
 
 
 def canonical(name: str) -> str:

@@ -85,7 +85,7 @@ def plan_run(
     videos = select_videos(
         index, detector.streams, benchmark=benchmark, stride=stride, partial=partial
     )
-    require_same_weights(detector.name, detector.recipes, videos)
+    require_same_weights(detector.name, detector.specs, videos)
     longest = max(videos, key=lambda video: video.snippets)
     if mode == "offline" and longest.snippets > MAX_OFFLINE_SNIPPETS:
         raise InputError(

@@ -12,7 +12,7 @@ from xdeval.detectors.modules import choose_device
 from xdeval.detectors.trained import NETWORKS, Blueprint, module_of
 from xdeval.errors import InputError, first_repeat, require_extra
 from xdeval.features import FeatureIndex, find_features, select_videos
-from xdeval.features.provenance import require_same_weights, stream_recipes
+from xdeval.features.provenance import require_same_weights, stream_specs
 from xdeval.features.streams import canonical
 from xdeval.training.learners import HLNetLearner, Learner, Ranking, Reconstruction, TopK
 from xdeval.training.recipes import method_of
@@ -100,13 +100,13 @@ def prepare(settings: Settings) -> Prepared:
         options={key: getattr(recipe, key) for key in _NETWORK_OPTIONS if key in used},
         streams=split.streams,
         stride=data.stride,
-        recipes=stream_recipes(split.videos),
+        recipes={name: spec.to_dict() for name, spec in stream_specs(split.videos).items()},
         selected_on_test=recipe.select == "test" or bool(start and start.selected_on_test),
         synthetic=data.synthetic,
     )
     detector = blueprint.describe(own or blueprint.build())
     if start:
-        require_same_weights(start.name, start.recipes, split.videos)
+        require_same_weights(start.name, start.specs, split.videos)
         _copy_weights(start, detector, settings)
     settings = replace(settings, modalities=tuple(split.streams), device=device, recipe=recipe)
     return Prepared(settings, index, split, blueprint, detector)

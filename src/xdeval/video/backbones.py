@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from xdeval.arrays import Array
 from xdeval.detectors.modules import PRECISIONS
 from xdeval.errors import require_extra
-from xdeval.features.provenance import Recipe
+from xdeval.features.streams import StreamSpec
 from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.video.grid import WINDOW_SAMPLES
 from xdeval.video.networks.c3d import C3D
@@ -32,9 +32,9 @@ class Backbone(ABC):
     side = 0
     """The short side of the pictures that it needs, or 0 if it only listens."""
 
-    def __init__(self, network: nn.Module, recipe: Recipe, device: str) -> None:
-        self.crops, self.device = recipe.crops, torch.device(device)
-        self.dtype = PRECISIONS[recipe.precision]
+    def __init__(self, network: nn.Module, spec: StreamSpec, device: str) -> None:
+        self.crops, self.device = spec.crops, torch.device(device)
+        self.dtype = PRECISIONS[spec.precision]
         self.network = network.to(self.device, self.dtype).eval()
 
     def __call__(self, snippets: Sequence[Snippet]) -> Array:
@@ -77,11 +77,11 @@ class Rgb(ClipBackbone):
 
 
 class Flow(ClipBackbone):
-    def __init__(self, network: nn.Module, recipe: Recipe, device: str) -> None:
+    def __init__(self, network: nn.Module, spec: StreamSpec, device: str) -> None:
         require_extra("cv2", extra="flow", purpose="Optical flow")
         from xdeval.video.flow import optical_flow
 
-        super().__init__(network, recipe, device)
+        super().__init__(network, spec, device)
         self._between = optical_flow
 
     def frames(self, snippet: Snippet) -> list[Array]:

@@ -69,11 +69,11 @@ class VideoDetector:
     @property
     def notes(self) -> list[str]:
         detector = self.detector
-        assumed = [stream for stream in detector.streams if stream not in detector.recipes]
+        assumed = [stream for stream in detector.streams if stream not in detector.specs]
         if not assumed or detector.name in RELEASES:
             return []
         return [
-            f"{detector.name} records no recipe for {listing(assumed)}, so its scores hold only if "
+            f"{detector.name} records no spec for {listing(assumed)}, so its scores hold only if "
             "it was trained on XD-Violence's official features"
         ]
 
@@ -112,7 +112,7 @@ class VideoDetector:
                 if (found := batch[stream].shape[2]) != width:
                     raise WeightsError(
                         f"{self.detector.name} takes {stream} features {width} wide, and its "
-                        f"recipe gives {found}; train it again"
+                        f"spec gives {found}; train it again"
                     )
                 parts[stream].append(batch[stream])
         return [np.concatenate(parts.pop(stream), axis=1) for stream in self.detector.streams]

@@ -53,19 +53,19 @@ class Extractor:
 
 @lru_cache(maxsize=8)  # A worker is handed one video at a time, and keeps its networks.
 def load_backbone(plan: Plan, device: str) -> Backbone:
-    recipe = plan.recipe
-    if recipe.network == "hf":
-        snapshot = find_snapshot(str(plan.weights or recipe.model), recipe.revision)
-        require_checksum(plan.stream, recipe, plan.weights or recipe.model, snapshot.files)
+    spec = plan.spec
+    if spec.backbone == "hf":
+        snapshot = find_snapshot(str(plan.weights or spec.model), spec.revision)
+        require_checksum(plan.stream, spec, plan.weights or spec.model, snapshot.files)
         path = snapshot.folder
     else:
-        path = network_weights(plan.stream, recipe, plan.weights)
+        path = network_weights(plan.stream, spec, plan.weights)
     try:
-        if recipe.network == "hf":
+        if spec.backbone == "hf":
             from xdeval.video.image_text import ImageText
 
-            return ImageText(path, recipe, device)
-        backbone, network = BACKBONES[recipe.network]
-        return backbone(network(Weights(read_tensors(path))), recipe, device)
+            return ImageText(path, spec, device)
+        backbone, network = BACKBONES[spec.backbone]
+        return backbone(network(Weights(read_tensors(path))), spec, device)
     except InputError as error:
-        raise WeightsError(f"{plan.weights or recipe.model or path}: {error}") from None
+        raise WeightsError(f"{plan.weights or spec.model or path}: {error}") from None

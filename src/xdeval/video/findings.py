@@ -13,7 +13,7 @@ from xdeval.video.extract import failure_message
 from xdeval.video.grid import SNIPPET_SECONDS
 from xdeval.video.recording import Videos, find_videos, progress_within
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Findings:
             "format_version": FORMAT_VERSION,
             "detector": self.detector.detector.name,
             **asdict(self.detector.info),
-            "recipes": {plan.stream: asdict(plan.recipe) for plan in self.detector.plans},
+            "streams": {plan.stream: plan.spec.to_dict() for plan in self.detector.plans},
             "rule": asdict(self.rule) | {"off_threshold": self.rule.off},
             "snippet_seconds": SNIPPET_SECONDS,
             "videos": [video.to_dict() for video in self.videos],

@@ -14,7 +14,7 @@ from transformers import AutoImageProcessor, AutoModel
 from xdeval.arrays import Array
 from xdeval.detectors.networks.layers import linear
 from xdeval.errors import InputError
-from xdeval.features.provenance import Recipe
+from xdeval.features.streams import StreamSpec
 from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.video.backbones import Backbone, ClipBackbone
 from xdeval.video.pictures import crop
@@ -26,9 +26,9 @@ PICTURES_AT_ONCE = 10
 class ImageText(Backbone):
     """Crop 0 is the whole frame, framed by the model's own processor. The rest are corners."""
 
-    def __init__(self, folder: Path, recipe: Recipe, device: str) -> None:
+    def __init__(self, folder: Path, spec: StreamSpec, device: str) -> None:
         self._model, self._processor = _load(folder)
-        super().__init__(self._model, recipe, device)
+        super().__init__(self._model, spec, device)
         for layer in self.network.modules():
             if type(layer) is nn.Linear:
                 layer.forward = partial(linear, weight=layer.weight, bias=layer.bias)  # type: ignore[method-assign]

@@ -10,8 +10,7 @@ from xdeval.detectors import Detector, Precision
 from xdeval.detectors.modules import PRECISIONS
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
 from xdeval.features.lengths import describe_rows
-from xdeval.features.provenance import RECIPE_VERSION, Recipe
-from xdeval.features.streams import OFFICIAL_WIDTHS, canonical
+from xdeval.features.streams import EXTRACTION_VERSION, OFFICIAL_WIDTHS, StreamSpec, canonical
 from xdeval.files import PathLike
 from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.video.hub import find_snapshot
@@ -26,7 +25,7 @@ WeightPaths = Mapping[str, PathLike] | None
 @dataclass(frozen=True)
 class Plan:
     stream: str
-    recipe: Recipe
+    spec: StreamSpec
     weights: Path | None = None
     """The user's copy, in place of a download."""
 
@@ -52,22 +51,23 @@ def plans_for_streams(
             checksum = weights_checksum([given])
         else:
             checksum = OFFICIAL[network].weights.checksum
-        recipe = Recipe(
-            network=network,
+        spec = StreamSpec(
+            name=name,
+            backbone=network,
             checksum=checksum,
             crops=crops,
             precision=precision,
             model=model,
             revision=revision,
         )
-        plans.append(Plan(name, _adjusted(recipe, crops, precision), given))
+        plans.append(Plan(name, _adjusted(spec, crops, precision), given))
     return plans
 
 
 def plans_for_detector(
     detector: Detector, *, crops: int | None, precision: Precision | None, weights: WeightPaths
 ) -> list[Plan]:
-    """A stream with no recipe is taken to be the benchmark's, if it has its name and width."""
+    """A stream with no spec is taken to be the benchmark's, if it has its name and width."""
     _check_options(crops, precision)
     if detector.stride != SNIPPET_FRAMES:
         raise InputError(
@@ -77,8 +77,8 @@ def plans_for_detector(
     paths, plans = _paths(weights, list(detector.streams)), []
     for name, width in detector.streams.items():
         with naming(detector.name):
-            recipe = _declared(name, width, detector.recipes.get(name))
-        plans.append(Plan(name, _adjusted(recipe, crops, precision), paths.get(name)))
+            spec = _declared(name, width, detector.specs.get(name))
+        plans.append(Plan(name, _adjusted(spec, crops, precision), paths.get(name)))
     return plans
 
 
@@ -97,27 +97,26 @@ def _parse(text: str) -> tuple[str, str, str | None]:
     return name, network, model
 
 
-def _declared(name: str, width: int, stored: Mapping[str, object] | None) -> Recipe:
-    if stored:
-        recipe = Recipe.from_dict(stored)
-        if recipe.version != RECIPE_VERSION or recipe.network not in (*OFFICIAL, "hf"):
+def _declared(name: str, width: int, spec: StreamSpec | None) -> StreamSpec:
+    if spec:
+        if spec.version != EXTRACTION_VERSION or spec.backbone not in (*OFFICIAL, "hf"):
             raise InputError(
                 f"its {name} features were extracted by another version of xdeval; "
                 "use that version, or extract and train again"
             )
-        return recipe
+        return spec
     if OFFICIAL_WIDTHS.get(name) != width:
         raise InputError(
-            f"takes the stream {name}:{width}, and records no recipe for it; train it on features "
+            f"takes the stream {name}:{width}, and records no spec for it; train it on features "
             "from `xdeval extract`, or score your own features with `xdeval run`"
         )
     checksum = OFFICIAL[name].weights.checksum
-    return Recipe(network=name, checksum=checksum, crops=OFFICIAL_CROPS, precision="float32")
+    return StreamSpec(backbone=name, checksum=checksum, crops=OFFICIAL_CROPS, precision="float32")
 
 
-def _adjusted(recipe: Recipe, crops: int | None, precision: Precision | None) -> Recipe:
-    crops = 1 if recipe.network == "audio" else crops or recipe.crops
-    return replace(recipe, crops=crops, precision=precision or recipe.precision)
+def _adjusted(spec: StreamSpec, crops: int | None, precision: Precision | None) -> StreamSpec:
+    crops = 1 if spec.backbone == "audio" else crops or spec.crops
+    return replace(spec, crops=crops, precision=precision or spec.precision)
 
 
 def _check_options(crops: int | None, precision: Precision | None) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from xdeval.arrays import Array
 from xdeval.assets import checksum_of
 from xdeval.errors import InputError
-from xdeval.features.provenance import Record, read_record, record_path, write_record
+from xdeval.features.provenance import ExtractionRecord, read_record, record_path, write_record
 from xdeval.files import atomic_write
 from xdeval.video.plans import OFFICIAL_CROPS, Plan
 from xdeval.video.recording import Recording
@@ -48,7 +48,7 @@ class Target:
 
     @property
     def files(self) -> list[Path]:
-        return self._possible_files[: self.plan.recipe.crops]
+        return self._possible_files[: self.plan.spec.crops]
 
     @property
     def _possible_files(self) -> list[Path]:
@@ -56,8 +56,8 @@ class Target:
         folder = self.out / stream_folder(self.plan.stream)
         return [folder / f"{self.video_id}__{ending}.npy" for ending in endings]
 
-    def current_record(self) -> Record | None:
-        """The record, if the files are intact and were made from this video by this recipe."""
+    def current_record(self) -> ExtractionRecord | None:
+        """The record, if the files are intact and were made from this video by this spec."""
         record = read_record(record_path(self.files[0]))
         if record is None:
             if found := [file for file in self._possible_files if file.exists()]:
@@ -66,22 +66,22 @@ class Target:
                     "choose another `out=`, or remove it"
                 )
             return None
-        same = (record.recipe, record.video_checksum) == (self.plan.recipe, self.video_checksum)
+        same = (record.spec, record.video_checksum) == (self.plan.spec, self.video_checksum)
         return record if same and record.files and record.files == self._checksums() else None
 
     @contextmanager
     def writer(self, recording: Recording) -> Iterator[RowWriter]:
         """Earlier features survive any failure before the last row."""
-        path, recipe = record_path(self.files[0]), self.plan.recipe
+        path, spec = record_path(self.files[0]), self.plan.spec
         with ExitStack() as stack:
             rows = RowWriter([stack.enter_context(atomic_write(file)) for file in self.files])
             yield rows
             # A crash among the renames must not leave old and new crops under a full record.
-            write_record(path, Record(recipe=recipe, video_checksum=self.video_checksum))
-        for surplus in self._possible_files[recipe.crops :]:
+            write_record(path, ExtractionRecord(spec=spec, video_checksum=self.video_checksum))
+        for surplus in self._possible_files[spec.crops :]:
             surplus.unlink(missing_ok=True)
-        record = Record(
-            recipe=recipe,
+        record = ExtractionRecord(
+            spec=spec,
             video_checksum=self.video_checksum,
             files=self._checksums(),
             snippets=rows.snippets,
