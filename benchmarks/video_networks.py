@@ -24,10 +24,10 @@ from torch.backends import cudnn
 
 from xdeval.detectors.checkpoints import read_tensors
 from xdeval.detectors.modules import PRECISIONS
-from xdeval.video.backbones import BACKBONES, CLIPS_AT_ONCE
-from xdeval.video.grid import SAMPLE_RATE
-from xdeval.video.networks.layers import Weights, channels_last
-from xdeval.video.networks.vggish import log_mel
+from xdeval.video.decode.sound import SAMPLE_RATE
+from xdeval.video.extract.backbones.base import BACKBONES, CLIPS_AT_ONCE
+from xdeval.video.extract.backbones.layers import Weights, channels_last
+from xdeval.video.extract.backbones.vggish import log_mel
 
 ROUNDS = 9
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

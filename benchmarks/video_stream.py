@@ -24,7 +24,7 @@ from xdeval.detectors import RELEASES
 from xdeval.detectors.checkpoints import network_detector
 from xdeval.detectors.networks.hlnet import HLNet
 from xdeval.video import VideoDetector, watch
-from xdeval.video.plans import plans_for_streams
+from xdeval.video.extract.choices import plans_for_streams
 
 SECONDS = 40
 WEIGHTS = {"own-rgb": "rgb.pt", "own-audio": "audio.pt"}

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from video.clips import Track, cut_short, flashes, noise, write_clip
 
-from xdeval.video import extract_features, storing
+from xdeval.video import extract_features
+from xdeval.video.extract import folders
 
 pytest_plugins = ["video.fixtures"]
 
@@ -77,8 +78,8 @@ def test_a_bad_file_does_not_stop_the_rest_and_sets_the_exit_status(extract, tmp
 
 def test_a_failure_midway_keeps_the_earlier_features(extract, tmp_path, monkeypatch):
     extract()
-    before, append = contents(tmp_path / "out"), storing.RowWriter.append
-    monkeypatch.setattr(storing.RowWriter, "append", lambda *a: (append(*a), 1 / 0))
+    before, append = contents(tmp_path / "out"), folders.RowWriter.append
+    monkeypatch.setattr(folders.RowWriter, "append", lambda *a: (append(*a), 1 / 0))
     assert statuses(extract("--json", "--precision", "bfloat16")) == ["failed", "failed"]
     assert contents(tmp_path / "out") == before
 

@@ -6,7 +6,7 @@ import pytest
 from video.clips import cut_short, flashes, write_clip
 
 from xdeval.cli import video as commands
-from xdeval.video.monitor import Judge
+from xdeval.video.detect.monitor import Judge
 
 pytest_plugins = ["video.fixtures"]
 

@@ -19,7 +19,7 @@ from xdeval.detectors.checkpoints import network_detector
 from xdeval.detectors.networks.hlnet import HLNet
 from xdeval.features.provenance import stream_spec
 from xdeval.video import VideoDetector, extract_features
-from xdeval.video.weights import OFFICIAL
+from xdeval.video.extract.backbones.weights import OFFICIAL
 
 
 @pytest.fixture(scope="session")

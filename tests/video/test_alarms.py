@@ -8,7 +8,7 @@ from scipy import ndimage, stats
 
 from xdeval import InputError
 from xdeval.video import AlarmRule
-from xdeval.video.calibrate import fit_threshold
+from xdeval.video.detect.calibrate import fit_threshold
 
 
 def plain_events(scores, on, off, least, merge):

@@ -8,9 +8,10 @@ import pytest
 from video.clips import Track, cut_short, flashes, noise, write_clip
 
 from xdeval import InputError
-from xdeval.video import Connection, Monitor, VideoDetector, watch, watching
-from xdeval.video.monitor import Judge
-from xdeval.video.sources import public_name
+from xdeval.video import Connection, Monitor, VideoDetector, watch
+from xdeval.video.decode.cameras import public_name
+from xdeval.video.detect import watching
+from xdeval.video.detect.monitor import Judge
 
 pytest_plugins = ["video.fixtures"]
 

@@ -7,7 +7,7 @@ import pytest
 from video.clips import Track, cut_short, flashes, flat, noise, write_clip
 
 from xdeval import InputError
-from xdeval.video.recording import Recording
+from xdeval.video.decode.files import Recording
 
 SIDE = 32
 

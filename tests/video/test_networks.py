@@ -19,10 +19,10 @@ from xdeval.assets import Asset, fetch
 from xdeval.detectors.checkpoints import read_tensors
 from xdeval.features import select_videos
 from xdeval.video import extract_features
-from xdeval.video.backbones import BACKBONES
-from xdeval.video.networks import layers
-from xdeval.video.networks.vggish import log_mel
-from xdeval.video.weights import OFFICIAL
+from xdeval.video.extract.backbones import layers
+from xdeval.video.extract.backbones.base import BACKBONES
+from xdeval.video.extract.backbones.vggish import log_mel
+from xdeval.video.extract.backbones.weights import OFFICIAL
 
 pytest_plugins = ["video.fixtures"]
 
@@ -140,7 +140,7 @@ def test_a_flash_and_a_beep_land_in_the_same_snippet_of_every_stream(pinned, tin
 
 
 def test_flow_measures_a_known_shift():
-    from xdeval.video.flow import optical_flow
+    from xdeval.video.extract.backbones.flow import optical_flow
 
     texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(64, 64)), 2)
     before = np.repeat((128 + 100 * texture / abs(texture).max()).astype(np.uint8)[..., None], 3, 2)

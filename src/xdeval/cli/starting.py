@@ -89,7 +89,7 @@ def fetch(
         wanted += [scores.asset for scores in PUBLIC_SCORES]
         wanted += [release.checkpoint for release in RELEASES.values()]
     if video:
-        from xdeval.video.weights import OFFICIAL
+        from xdeval.video.extract.backbones.weights import OFFICIAL
 
         wanted += [official.weights for official in OFFICIAL.values()]
     files = []

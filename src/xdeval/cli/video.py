@@ -129,8 +129,8 @@ def extract(
     Example: xdeval extract videos --out features --streams rgb,audio
     """
     from xdeval.video import extract_features
-    from xdeval.video.agreement import agreement_table
-    from xdeval.video.plans import OFFICIAL_CROPS
+    from xdeval.video.extract.agreement import agreement_table
+    from xdeval.video.extract.choices import OFFICIAL_CROPS
 
     with progress_bar("Extracting") as progress:
         result = extract_features(
@@ -181,9 +181,9 @@ def detect(
 
     Example: xdeval detect film.mp4 --out events.html --out film.vtt
     """
-    from xdeval.video.exports import check_output, save_findings
-    from xdeval.video.findings import detect_all
-    from xdeval.video.recording import find_videos
+    from xdeval.video import detect_all, save_findings
+    from xdeval.video.decode.files import find_videos
+    from xdeval.video.detect.outputs import check_output
 
     paths, rule = find_videos(videos), alarms.rule
     for path in out or ():

@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from xdeval.arrays import Array
-from xdeval.video.grid import SAMPLE_RATE
-from xdeval.video.networks.layers import Convolution, FullyConnected, MaxPool, Weights
+from xdeval.video.decode.sound import SAMPLE_RATE
+from xdeval.video.extract.backbones.layers import Convolution, FullyConnected, MaxPool, Weights
 
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 BANDS, LOWEST_HERTZ, HIGHEST_HERTZ = 64, 125, 7500

@@ -6,8 +6,8 @@ The key names are those of MMAction2.
 from torch import Tensor, nn
 from torch.nn import functional
 
-from xdeval.video.networks.layers import FullyConnected, MaxPool, Weights
-from xdeval.video.networks.winograd import CubeConvolution
+from xdeval.video.extract.backbones.layers import FullyConnected, MaxPool, Weights
+from xdeval.video.extract.backbones.winograd import CubeConvolution
 
 CHANNELS = {"1a": 64, "2a": 128, "3a": 256, "3b": 256, "4a": 512, "4b": 512, "5a": 512, "5b": 512}
 POOLS_AFTER = {"1a": (1, 2, 2), "2a": (2, 2, 2), "3b": (2, 2, 2), "4b": (2, 2, 2)}

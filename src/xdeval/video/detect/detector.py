@@ -13,14 +13,15 @@ from xdeval.detectors.modules import ModuleScorer, choose_device
 from xdeval.detectors.networks.hlnet import HISTORY_SNIPPETS, HLNet
 from xdeval.errors import listing, naming
 from xdeval.files import PathLike
-from xdeval.metrics.alarms import AlarmRule, Event
+from xdeval.metrics.alarms import AlarmRule as AlarmRule
+from xdeval.metrics.alarms import Event as Event
 from xdeval.records import Result
 from xdeval.scores import SystemInfo
-from xdeval.video.extractor import Extractor
-from xdeval.video.grid import seconds_at
-from xdeval.video.plans import WeightPaths, plans_for_detector
-from xdeval.video.recording import Recording, open_file
-from xdeval.video.weights import WeightsError
+from xdeval.video.decode.files import Recording, open_file
+from xdeval.video.decode.snippets import seconds_at
+from xdeval.video.extract.backbones.weights import WeightsError
+from xdeval.video.extract.choices import WeightPaths, plans_for_detector
+from xdeval.video.extract.extractor import Extractor
 
 
 @dataclass(frozen=True, eq=False)

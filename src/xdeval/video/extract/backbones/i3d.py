@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from xdeval.video.networks.layers import Convolution, MaxPool, Weights
-from xdeval.video.networks.winograd import CubeConvolution
+from xdeval.video.extract.backbones.layers import Convolution, MaxPool, Weights
+from xdeval.video.extract.backbones.winograd import CubeConvolution
 
 BATCH_NORM_EPSILON = 1e-3
 # A block's channels: direct, into and out of the wide branch, of the narrow one, and pooled.

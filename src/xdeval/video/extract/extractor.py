@@ -1,5 +1,7 @@
 """Snippets in, rows of every stream out."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -11,14 +13,13 @@ from xdeval.detectors.checkpoints import read_tensors
 from xdeval.detectors.modules import choose_device
 from xdeval.errors import InputError
 from xdeval.executors import read_ahead
-from xdeval.video.allocator import keep_freed_memory
-from xdeval.video.backbones import BACKBONES, Backbone
-from xdeval.video.hub import find_snapshot
-from xdeval.video.networks.layers import Weights
-from xdeval.video.plans import Plan
-from xdeval.video.recording import Recording
-from xdeval.video.snippets import Snippet
-from xdeval.video.weights import WeightsError, network_weights, require_checksum
+from xdeval.video.decode.files import Recording
+from xdeval.video.decode.snippets import Snippet
+from xdeval.video.extract.backbones.base import BACKBONES, Backbone
+from xdeval.video.extract.backbones.layers import Weights
+from xdeval.video.extract.backbones.weights import WeightsError, network_weights, require_checksum
+from xdeval.video.extract.choices import Plan
+from xdeval.video.extract.hub import find_snapshot
 
 SNIPPETS_AT_ONCE = 8
 
@@ -62,10 +63,22 @@ def load_backbone(plan: Plan, device: str) -> Backbone:
         path = network_weights(plan.stream, spec, plan.weights)
     try:
         if spec.backbone == "hf":
-            from xdeval.video.image_text import ImageText
+            from xdeval.video.extract.backbones.hugging_face import ImageText
 
             return ImageText(path, spec, device)
         backbone, network = BACKBONES[spec.backbone]
         return backbone(network(Weights(read_tensors(path))), spec, device)
     except InputError as error:
         raise WeightsError(f"{plan.weights or spec.model or path}: {error}") from None
+
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+
+
+def keep_freed_memory() -> None:
+    """glibc would return a network's maps to the system after each clip, and fault them in again
+    page by page for the next. This holds up to 256 MB instead, for the whole process."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_TRIM_THRESHOLD, 256 * 2**20)

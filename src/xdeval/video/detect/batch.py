@@ -8,10 +8,10 @@ from xdeval.errors import InputError
 from xdeval.features import Progress
 from xdeval.metrics.alarms import AlarmRule, Event
 from xdeval.report.table import Cell, Column, Row, Table
-from xdeval.video.detect import Detection, VideoDetector
-from xdeval.video.extract import failure_message
-from xdeval.video.grid import SNIPPET_SECONDS
-from xdeval.video.recording import Videos, find_videos, progress_within
+from xdeval.video.decode.files import Videos, find_videos, progress_within
+from xdeval.video.decode.snippets import SNIPPET_SECONDS
+from xdeval.video.detect.detector import Detection, VideoDetector
+from xdeval.video.extract.folders import failure_message
 
 FORMAT_VERSION = 2
 

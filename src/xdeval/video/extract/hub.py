@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xdeval.errors import DownloadError, require_extra
-from xdeval.video.weights import WeightsError
+from xdeval.video.extract.backbones.weights import WeightsError
 
 SETTINGS = ["config.json", "preprocessor_config.json", "processor_config.json"]
 # In order of preference. OpenAI's CLIP models have only the second.

@@ -7,21 +7,23 @@ import threading
 import time
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import av
 from av.container import InputContainer
 
 from xdeval.errors import InputError
-from xdeval.video.decoding import Decoder, open_container
-from xdeval.video.grid import SNIPPET_SECONDS
-from xdeval.video.monitor import Notice
-from xdeval.video.snippets import Cutter, Snippet
-from xdeval.video.sound import Sound, SoundTrack
+from xdeval.video.decode.decoder import Decoder, open_container
+from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet
+from xdeval.video.decode.sound import Sound, SoundTrack
 
 PROBE_SECONDS = 2
 # A recording that is cut short would otherwise be fetched for ever.
 RECORDING_RECONNECTS = 3
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10
+
+Notice = dict[str, Any]
+"""One line of `xdeval stream`. Its "type" says what it reports."""
 
 
 def public_name(source: str) -> str:

@@ -13,11 +13,11 @@ from av import VideoFrame
 
 from xdeval.arrays import Array
 from xdeval.errors import InputError
-from xdeval.timebase import SNIPPET_FRAMES
-from xdeval.video.grid import FPS, SNIPPET_SECONDS
-from xdeval.video.pictures import Display, Picture, Scaler
-from xdeval.video.sound import SoundTrack
+from xdeval.timebase import SNIPPET_FRAMES, XD_FPS
+from xdeval.video.decode.pictures import Display, Picture, Scaler
+from xdeval.video.decode.sound import SoundTrack
 
+SNIPPET_SECONDS = SNIPPET_FRAMES / XD_FPS
 # In a live source a longer pause is a gap. In a file it is a still picture, up to a limit.
 GAP_SECONDS = 2
 LONGEST_STILL_SECONDS = 3600
@@ -44,7 +44,7 @@ class Cutter:
         self._waiting: deque[tuple[int, list[Picture]]] = deque()
 
     def add(self, frame: VideoFrame, seconds: float, display: Display) -> Iterator[Snippet]:
-        pause = seconds - self._next_tick / FPS
+        pause = seconds - self._next_tick / XD_FPS
         if self._live and (self._frame is None or pause > GAP_SECONDS):
             if self._frame is not None:
                 yield from self._show_until(self._next_tick + 1)
@@ -73,10 +73,10 @@ class Cutter:
     def _show_until(self, tick: int) -> Iterator[Snippet]:
         if self._frame is None or self._scaler is None or tick <= self._next_tick:
             return
-        if tick - self._next_tick > LONGEST_STILL_SECONDS * FPS:
+        if tick - self._next_tick > LONGEST_STILL_SECONDS * XD_FPS:
             raise InputError(
                 f"has no new frame for over {LONGEST_STILL_SECONDS:,} s after "
-                f"{self._next_tick / FPS:.1f} s; repair its timestamps, or split it there"
+                f"{self._next_tick / XD_FPS:.1f} s; repair its timestamps, or split it there"
             )
         picture = self._scaler(self._frame)
         while self._next_tick < tick:
@@ -88,6 +88,11 @@ class Cutter:
                 yield from self.ready()
 
 
+def seconds_at(snippet: int) -> float:
+    """When a snippet starts, to the millisecond."""
+    return round(snippet * SNIPPET_SECONDS, 3)
+
+
 def _tick(seconds: float) -> int:
     # Rates such as 48 put frames exactly between ticks; rounding errors must not decide.
-    return math.floor(seconds * FPS + 0.5 + 1e-6)
+    return math.floor(seconds * XD_FPS + 0.5 + 1e-6)

@@ -13,9 +13,9 @@ from xdeval.errors import InputError, naming
 from xdeval.features import Progress
 from xdeval.metrics.alarms import runs, threshold_for_budget
 from xdeval.records import Result
-from xdeval.video.detect import VideoDetector
-from xdeval.video.grid import SNIPPET_SECONDS
-from xdeval.video.recording import Videos, find_videos, open_file, progress_within
+from xdeval.video.decode.files import Videos, find_videos, open_file, progress_within
+from xdeval.video.decode.snippets import SNIPPET_SECONDS
+from xdeval.video.detect.detector import VideoDetector
 
 # With no alarm at all in h hours, the rate is below 3 / h with 95% confidence. Footage in which
 # the budget allows fewer alarms than that cannot show that any threshold keeps it.

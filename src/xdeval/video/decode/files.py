@@ -11,10 +11,9 @@ from xdeval.benchmark.ids import join_key, video_name
 from xdeval.errors import InputError, counted, naming
 from xdeval.features import Progress
 from xdeval.files import PathLike
-from xdeval.video.decoding import Decoder, open_container
-from xdeval.video.grid import SNIPPET_SECONDS
-from xdeval.video.snippets import Cutter, Snippet
-from xdeval.video.sound import Sound, SoundTrack
+from xdeval.video.decode.decoder import Decoder, open_container
+from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet
+from xdeval.video.decode.sound import Sound, SoundTrack
 
 SUFFIXES = ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv"
 

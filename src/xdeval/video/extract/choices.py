@@ -13,8 +13,8 @@ from xdeval.features.lengths import describe_rows
 from xdeval.features.streams import EXTRACTION_VERSION, OFFICIAL_WIDTHS, StreamSpec, canonical
 from xdeval.files import PathLike
 from xdeval.timebase import SNIPPET_FRAMES
-from xdeval.video.hub import find_snapshot
-from xdeval.video.weights import OFFICIAL, weights_checksum
+from xdeval.video.extract.backbones.weights import OFFICIAL, weights_checksum
+from xdeval.video.extract.hub import find_snapshot
 
 OFFICIAL_CROPS = 5
 _STREAM = re.compile(r"(?:(?P<name>[\w-]+)=)?(?:hf:(?P<model>.+)|(?P<network>\w+))")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 from av import VideoFrame
@@ -13,14 +12,12 @@ from xdeval.arrays import as_numbers
 from xdeval.detectors.live import LiveScorer
 from xdeval.errors import InputError, naming
 from xdeval.metrics.alarms import Alarm, AlarmRule, Changes, Event
-from xdeval.video.detect import VideoDetector
-from xdeval.video.grid import FPS, SAMPLE_RATE, seconds_at
-from xdeval.video.pictures import Display
-from xdeval.video.snippets import Cutter, Snippet
-from xdeval.video.sound import Sound, SoundTrack, to_mono
-
-Notice = dict[str, Any]
-"""One line of `xdeval stream`. Its "type" says what it reports."""
+from xdeval.timebase import XD_FPS
+from xdeval.video.decode.cameras import Notice
+from xdeval.video.decode.pictures import Display
+from xdeval.video.decode.snippets import Cutter, Snippet, seconds_at
+from xdeval.video.decode.sound import SAMPLE_RATE, Sound, SoundTrack, to_mono
+from xdeval.video.detect.detector import VideoDetector
 
 
 class Judge:
@@ -126,7 +123,9 @@ class Monitor:
     def finish(self) -> list[Notice]:
         """Score what is left and end any open event. The monitor can then be used again."""
         started = math.isfinite(self._last_seconds)
-        notices = self._judged(self._cutter.finish(self._last_seconds + 1 / FPS) if started else ())
+        notices = self._judged(
+            self._cutter.finish(self._last_seconds + 1 / XD_FPS) if started else ()
+        )
         self._restart()
         return notices + self._judge.stop("finished")
 

@@ -7,7 +7,7 @@ twelve. See Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks",
 import torch
 from torch import Tensor, nn
 
-from xdeval.video.networks.layers import Convolution
+from xdeval.video.extract.backbones.layers import Convolution
 
 # Six mixtures of the kernel's three frames, and of six input frames.
 KERNEL_MIX = (

@@ -12,10 +12,10 @@ from xdeval.files import PathLike, require_writable, write_text
 from xdeval.report.table import to_csv
 from xdeval.scores import ScoreSet, save_scores
 from xdeval.timebase import EXTRACTED
-from xdeval.video.detect import Detection
-from xdeval.video.findings import Findings
-from xdeval.video.grid import SNIPPET_SECONDS
-from xdeval.video.recording import require_distinct_names
+from xdeval.video.decode.files import require_distinct_names
+from xdeval.video.decode.snippets import SNIPPET_SECONDS
+from xdeval.video.detect.batch import Findings
+from xdeval.video.detect.detector import Detection
 
 
 def save_findings(findings: Findings, path: PathLike) -> None:

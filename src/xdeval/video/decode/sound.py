@@ -8,8 +8,10 @@ import numpy as np
 from av import AudioFrame, AudioResampler
 
 from xdeval.arrays import Array
-from xdeval.video.grid import SAMPLE_RATE, WINDOW_SAMPLES
 
+SAMPLE_RATE = 16_000
+# VGGish's 96 frames of 25 ms, one every 10 ms.
+WINDOW_SAMPLES = 15_600
 # Timestamps are rounded, so a piece this close to the end of the last one follows it directly.
 SLACK_SECONDS = 0.05
 # Sound that waits for its pictures is kept up to this long.

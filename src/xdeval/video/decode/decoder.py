@@ -14,9 +14,9 @@ from av.format import Flags
 from av.stream import Disposition
 
 from xdeval.errors import InputError
-from xdeval.video.grid import FPS
-from xdeval.video.pictures import Display
-from xdeval.video.sound import Sound, frame_samples
+from xdeval.timebase import XD_FPS
+from xdeval.video.decode.pictures import Display
+from xdeval.video.decode.sound import Sound, frame_samples
 
 # A track's timestamps have started again if they fall this far, or in formats that allow it
 # (MPEG-TS, as FFmpeg treats it), if they rise this far.
@@ -131,7 +131,9 @@ class Decoder:
         if not self.pictures:
             self.display = Display.of(frame, float(self.video.sample_aspect_ratio or 1))
         self.pictures += 1
-        duration = frame.duration * (frame.time_base or 0) or 1 / (self.video.guessed_rate or FPS)
+        duration = frame.duration * (frame.time_base or 0) or 1 / (
+            self.video.guessed_rate or XD_FPS
+        )
         return frame, self.picture_clock.place(self._stamp(frame), float(duration))
 
     def _stamp(self, frame: VideoFrame) -> float | None:

@@ -14,13 +14,13 @@ from xdeval.detectors.modules import PRECISIONS
 from xdeval.errors import require_extra
 from xdeval.features.streams import StreamSpec
 from xdeval.timebase import SNIPPET_FRAMES
-from xdeval.video.grid import WINDOW_SAMPLES
-from xdeval.video.networks.c3d import C3D
-from xdeval.video.networks.i3d import I3D
-from xdeval.video.networks.layers import Weights
-from xdeval.video.networks.vggish import VGGish, log_mel
-from xdeval.video.pictures import crop
-from xdeval.video.snippets import Snippet
+from xdeval.video.decode.pictures import crop
+from xdeval.video.decode.snippets import Snippet
+from xdeval.video.decode.sound import WINDOW_SAMPLES
+from xdeval.video.extract.backbones.c3d import C3D
+from xdeval.video.extract.backbones.i3d import I3D
+from xdeval.video.extract.backbones.layers import Weights
+from xdeval.video.extract.backbones.vggish import VGGish, log_mel
 
 # A CPU is fastest with one clip at a time, whose maps stay in its cache.
 CLIPS_AT_ONCE = {"cpu": 1, "cuda": 10}
@@ -79,7 +79,7 @@ class Rgb(ClipBackbone):
 class Flow(ClipBackbone):
     def __init__(self, network: nn.Module, spec: StreamSpec, device: str) -> None:
         require_extra("cv2", extra="flow", purpose="Optical flow")
-        from xdeval.video.flow import optical_flow
+        from xdeval.video.extract.backbones.flow import optical_flow
 
         super().__init__(network, spec, device)
         self._between = optical_flow

@@ -16,9 +16,9 @@ from xdeval.detectors.networks.layers import linear
 from xdeval.errors import InputError
 from xdeval.features.streams import StreamSpec
 from xdeval.timebase import SNIPPET_FRAMES
-from xdeval.video.backbones import Backbone, ClipBackbone
-from xdeval.video.pictures import crop
-from xdeval.video.snippets import Snippet
+from xdeval.video.decode.pictures import crop
+from xdeval.video.decode.snippets import Snippet
+from xdeval.video.extract.backbones.base import Backbone, ClipBackbone
 
 PICTURES_AT_ONCE = 10
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from xdeval.errors import InputError
 from xdeval.files import PathLike
 from xdeval.metrics.alarms import AlarmRule
-from xdeval.video.detect import VideoDetector
-from xdeval.video.monitor import Judge, Notice
-from xdeval.video.recording import Recording
-from xdeval.video.snippets import Snippet
-from xdeval.video.sources import Connection, LiveSource
+from xdeval.video.decode.cameras import Connection, LiveSource, Notice
+from xdeval.video.decode.files import Recording
+from xdeval.video.decode.snippets import Snippet
+from xdeval.video.detect.detector import VideoDetector
+from xdeval.video.detect.monitor import Judge
 
 QUEUE_SNIPPETS = 16
 

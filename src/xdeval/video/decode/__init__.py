@@ -1,0 +1,1 @@
+"""Video files and cameras as snippets: 16 frames at 24 a second, with their sound."""

@@ -1,0 +1,1 @@
+"""Features to scores and events, for files and for cameras."""

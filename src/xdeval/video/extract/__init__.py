@@ -1,0 +1,1 @@
+"""Snippets to rows of features, and videos to folders of them."""
