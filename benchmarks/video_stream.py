@@ -23,7 +23,8 @@ import torch
 from xdeval.detectors import RELEASES
 from xdeval.detectors.checkpoints import network_detector
 from xdeval.detectors.networks.hlnet import HLNet
-from xdeval.video import VideoDetector, watch
+from xdeval.video.detect.detector import VideoDetector
+from xdeval.video.detect.watching import watch
 from xdeval.video.extract.choices import plans_for_streams
 
 SECONDS = 40

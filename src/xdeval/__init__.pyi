@@ -9,6 +9,7 @@ from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import OutputError as OutputError
 from .errors import TrainingError as TrainingError
+from .errors import WorkerError as WorkerError
 from .errors import XdevalError as XdevalError
 from .evaluation.breakdown import breakdown as breakdown
 from .evaluation.compare import compare as compare

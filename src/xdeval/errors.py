@@ -33,6 +33,10 @@ class TrainingError(XdevalError):
     """Training cannot go on."""
 
 
+class WorkerError(XdevalError):
+    """A worker process or a cluster was lost."""
+
+
 class MissingExtraError(XdevalError, ImportError):
     """An optional dependency is not installed."""
 

@@ -1,20 +1,34 @@
 """Run independent jobs in this process, in local processes, or on a Dask cluster."""
 
+import math
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    as_completed,
+)
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
-from xdeval.errors import InputError, require_extra
+from xdeval.errors import InputError, WorkerError, require_extra
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 CONNECT_SECONDS = 10
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 def run_jobs(
@@ -37,7 +51,7 @@ def run_jobs(
     with _on_cluster(cluster) if cluster else _in_processes(workers) as executor:
         futures = {executor.submit(function, job): job for job in jobs}
         for future in as_completed(futures):
-            yield futures[future], _attempt(lambda done: done.result(), future)
+            yield futures[future], _attempt(partial(_result, cluster), future)
 
 
 def read_ahead(items: Iterator[Job]) -> Iterator[Job]:
@@ -49,6 +63,48 @@ def read_ahead(items: Iterator[Job]) -> Iterator[Job]:
             yield found[0]
 
 
+def usable_cores() -> int:
+    """The processors that this process may use, within the limits of Slurm and of containers."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    limits = [len(allowed) or os.cpu_count() or 1, *map(math.ceil, _cgroup_quotas())]
+    with suppress(KeyError, ValueError):
+        limits.append(
+            int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ["SLURM_CPUS_ON_NODE"])
+        )
+    return max(min(limits), 1)
+
+
+def _cgroup_quotas() -> Iterator[float]:
+    """In processors, for this process's control groups and all above them."""
+    lines = OWN_CGROUPS.read_text().splitlines() if os.access(OWN_CGROUPS, os.R_OK) else []
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 1 has a folder for each controller, and version 2 names none.
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        own = Path(path.lstrip("/"))
+        for folder in (CGROUPS / controllers / each for each in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # No limit is "max", or -1.
+                quota, period = " ".join((folder / name).read_text() for name in names).split()
+                if int(quota) > 0:
+                    yield int(quota) / int(period)
+
+
+def _result(cluster: str | None, future: "Future[Any]") -> Any:
+    """The job's own faults pass as they are. The loss of its process gets a message."""
+    try:
+        return future.result()
+    except Exception as error:
+        of_dask = type(error).__module__.startswith("distributed.")
+        if not (of_dask or isinstance(error, BrokenExecutor | CancelledError)):
+            raise
+        lost = f"the Dask scheduler at {cluster}, or a worker," if cluster else "a worker process"
+        raise WorkerError(
+            f"{lost} stopped before its job was done ({type(error).__name__}). "
+            "Check that it has enough memory, then repeat the command, which resumes"
+        ) from None
+
+
 def _attempt(function: Callable[[Job], Outcome], job: Job) -> Outcome | Exception:
     try:
         return function(job)
@@ -58,7 +114,7 @@ def _attempt(function: Callable[[Job], Outcome], job: Job) -> Outcome | Exceptio
 
 @contextmanager
 def _in_processes(workers: int) -> Iterator[Executor]:
-    threads = max((os.cpu_count() or 1) // workers, 1)
+    threads = max(usable_cores() // workers, 1)
     spawn = multiprocessing.get_context("spawn")  # Forking breaks PyTorch's threads and CUDA.
     executor = ProcessPoolExecutor(workers, spawn, _start_worker, (threads,))
     try:
@@ -75,7 +131,13 @@ def _start_worker(threads: int) -> None:
             parent.join()
             os._exit(1)
 
-    os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+    if "OMP_NUM_THREADS" in os.environ:
+        with suppress(ValueError):
+            threads = min(threads, max(int(os.environ["OMP_NUM_THREADS"]), 1))
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
+    # The caller's script has been imported by now, and PyTorch reads those only when it loads.
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 

@@ -11,7 +11,7 @@ from video.clips import flashes, write_clip
 
 from xdeval import InputError
 from xdeval.detectors import Detector
-from xdeval.video import VideoDetector
+from xdeval.video.detect.detector import VideoDetector
 
 pytest_plugins = ["video.fixtures"]
 

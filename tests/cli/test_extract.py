@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from video.clips import Track, cut_short, flashes, noise, write_clip
 
-from xdeval.video import extract_features
 from xdeval.video.extract import folders
+from xdeval.video.extract.folders import extract_features
 
 pytest_plugins = ["video.fixtures"]
 

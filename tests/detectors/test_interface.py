@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from xdeval.detectors import RELEASES, Detector, load_detector, torch_detector
+from xdeval.detectors.live import LiveScorer
 from xdeval.errors import InputError
 
 
@@ -105,3 +106,31 @@ def test_a_pickle_is_never_run(tmp_path):
 def test_sources_that_are_no_detector(source, message):
     with pytest.raises(InputError, match=message):
         load_detector(source)
+
+
+@pytest.mark.parametrize(
+    ("fields", "window", "kept"),
+    [
+        ({"online": lambda x: x[..., 0].cumsum(axis=1)}, None, 9),
+        ({"online": lambda x: np.diff(x[..., 0], prepend=0), "history": 1}, None, 1),
+        ({"online": lambda x: x[..., 0], "history": 0}, None, 0),
+        ({"offline": lambda x: x[..., 0] - x.mean()}, 3, 2),
+    ],
+)
+def test_any_causal_detector_streams(fields, window, kept):
+    detector = Detector(streams={"x": 2}, **fields)
+    rows = np.random.default_rng(0).random((3, 9, 2), np.float32)
+    live = LiveScorer(detector, window=window)
+    found = [live.push(x=rows[:, at]) for at in range(9)]
+    assert found == pytest.approx(detector.scorer(window=window).mean(rows))
+    assert live._past[0].shape[1] == kept
+
+
+@pytest.mark.parametrize("window", [None, 2])
+def test_each_class_has_its_scores(window):
+    detector = Detector(streams={"x": 2}, classes=("a", "b"), online=lambda x: (x.sum(axis=2), x))
+    rows = np.arange(16, dtype="f4").reshape(2, 4, 2)
+    scores, by_class = detector.scorer(window=window).mean_by_class(rows)
+    assert (scores.tolist(), by_class.tolist()) == ([9, 13, 17, 21], rows.mean(axis=0).tolist())
+    live = LiveScorer(detector, window=window)
+    assert (live.push(x=[1, 2]), live.class_scores) == (3, {"a": 1, "b": 2})

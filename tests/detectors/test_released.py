@@ -50,7 +50,7 @@ def test_videos_scored_together_match_the_authors(shared, released, cases, name,
     field = {"hlnet": f"{mode}_scores", "hypervd": "scores_float64"}.get(name, "scores")
     scorer = released[name].scorer(mode, device=device)
     for case, scores in zip(cases, scorer.means(list(cases.values())), strict=True):
-        assert abs(scores - recorded[f"{case}/{field}"]).max() < 1e-5
+        assert abs(scores[:, 0] - recorded[f"{case}/{field}"]).max() < 1e-5
 
 
 def test_padding_and_neighbours_in_a_batch_change_nothing(shared, released, cases):
@@ -93,7 +93,7 @@ def test_streaming_gives_the_recorded_online_scores(shared, released, cases, dev
     for _ in range(2):
         scores = [live.push(rgb=rgb[:, t], audio=audio[0, t]) for t in range(33)]
         assert abs(scores - recorded).max() < 1e-5
-        assert live._history.untyped_storage().nbytes() == 2 * 5 * 32 * 4
+        assert live._past.untyped_storage().nbytes() == 2 * 5 * 32 * 4
         live.reset()
 
 
@@ -118,5 +118,5 @@ def test_a_bad_snippet_is_refused_and_leaves_the_stream_as_it_was(shared, releas
             live.push(**snippet)
     recorded = np.load(shared / "reference/hlnet.npz")["t2/online_scores"]
     assert live.push(rgb=rgb[:, 1], audio=audio[0, 1]) == pytest.approx(recorded[1], abs=1e-5)
-    with pytest.raises(InputError, match="no head that streams"):
+    with pytest.raises(InputError, match="no online mode"):
         LiveScorer(released["cma"])

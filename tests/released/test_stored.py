@@ -62,14 +62,14 @@ def test_the_checkpoints_of_runs(cli, name):
 
 
 def test_extraction_records():
-    from xdeval.video import extract_features
+    from xdeval.video.extract.folders import extract_features
 
     again = extract_features("clips", "extracted", streams="hf:tiny", crops=1)
     assert [video.status for video in again.videos] == ["skipped"] * 4
 
 
 def test_a_run_on_extracted_features_still_detects():
-    from xdeval.video import VideoDetector
+    from xdeval.video.detect.detector import VideoDetector
 
     scores = xdeval.run_detector("runs/clips", "extracted", benchmark=None).values["clip1"]
     assert scores.tolist() == pytest.approx(FIGURES["clip1.mp4"], abs=1e-8)

@@ -6,8 +6,6 @@ import torch
 from torch.nn import functional
 
 import xdeval
-from xdeval.detectors.networks.dropout import Dropout
-from xdeval.detectors.networks.layers import linear
 from xdeval.detectors.trained import module_of
 from xdeval.training.batches import Chunk
 from xdeval.training.learners import HLNetLearner
@@ -79,25 +77,6 @@ def test_chunks_on_several_threads_repeat_exactly(recorded, learner):
     learner.module.train()
     first = gradients()
     assert all(torch.equal(first, gradients()) for _ in range(5))
-
-
-@pytest.mark.parametrize("bias", [True, False])
-def test_the_fast_products_gradient(bias):
-    torch.manual_seed(0)
-    inputs = [torch.randn(shape, requires_grad=True) for shape in [(3, 7, 200), (130, 200), (130,)]]
-    inputs = inputs[: 2 + bias]
-    weights = torch.randn(3, 7, 130)
-    found = torch.autograd.grad((linear(*inputs, then="relu") * weights).sum(), inputs)
-    expected = torch.autograd.grad((functional.linear(*inputs).relu() * weights).sum(), inputs)
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
-
-
-def test_dropout_keeps_its_rate_and_the_mean():
-    torch.manual_seed(0)
-    first, second = (Dropout(0.6)(torch.ones(999, 1001)) for _ in range(2))
-    assert (first == 0).float().mean().item() == pytest.approx(0.6, abs=0.002)
-    assert first.mean().item() == pytest.approx(1, abs=0.005)
-    assert (first * second > 0).float().mean().item() == pytest.approx(0.16, abs=0.002)
 
 
 def test_distillation_stays_finite():

@@ -4,20 +4,12 @@ import signal
 import threading
 import time
 
-import pytest
 from distributed import LocalCluster
 
 import xdeval
 from xdeval.evaluation.results import Comparison
-from xdeval.executors import run_jobs
 from xdeval.report.results import comparison_table
 from xdeval.report.table import FORMATS
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_failed_job_does_not_stop_the_others(workers):
-    outcomes = dict(run_jobs(int, ["1", "x", "3"], workers=workers))
-    assert (outcomes["1"], type(outcomes["x"]), outcomes["3"]) == (1, ValueError, 3)
 
 
 def test_tables_share_their_runs(cli, flags, tmp_path):

@@ -18,11 +18,11 @@ from xdeval import DownloadError, InputError
 from xdeval.assets import Asset, fetch
 from xdeval.detectors.checkpoints import read_tensors
 from xdeval.features import select_videos
-from xdeval.video import extract_features
 from xdeval.video.extract.backbones import layers
 from xdeval.video.extract.backbones.base import BACKBONES
 from xdeval.video.extract.backbones.vggish import log_mel
 from xdeval.video.extract.backbones.weights import OFFICIAL
+from xdeval.video.extract.folders import extract_features
 
 pytest_plugins = ["video.fixtures"]
 

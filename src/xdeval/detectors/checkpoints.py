@@ -47,7 +47,12 @@ def network_detector(
         for mode, method in release.methods.items()
     }
     return Detector(
-        streams=streams, offline=scorers.get("offline"), online=scorers.get("online"), name=name
+        streams=streams,
+        offline=scorers.get("offline"),
+        online=scorers.get("online"),
+        name=name,
+        history=4,
+        warm_up=4 * ("online" in scorers),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -19,6 +20,8 @@ Precision = Literal["float32", "bfloat16"]
 
 # Windows are stacked into calls of about this many rows.
 WINDOW_BATCH_ROWS = 4096
+# A live scorer keeps this many snippets (11 minutes) for a detector that states no history.
+MAX_LIVE_HISTORY = 1024
 
 
 class Scorer:
@@ -30,22 +33,35 @@ class Scorer:
 
     independent = False
     """Whether crops never affect each other and calls may overlap."""
+    # These three are the detector's, which sets them on each scorer that it hands out.
+    classes: tuple[str, ...] = ()
+    history: int | None = None
+    warm_up = 0
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
-    def __call__(self, *streams: Array) -> Array:
-        """Checked scores of shape (crops, snippets), or (1, snippets) if crops were pooled."""
-        return checked_scores(self.unchecked(*streams), streams)
-
     def unchecked(self, *streams: Array) -> Any:
+        """The scores, or where there are classes, the pair of those and each class's scores."""
         # The arrays are used again by windows and audits, and a function may write to its input.
         return self.function(*(stream.copy() for stream in streams))
 
+    def columns(self, *streams: Array) -> Array:
+        """(crops, snippets, 1 + classes): the overall score, and then each class's."""
+        return self.checked(self.unchecked(*streams), streams)
+
+    def __call__(self, *streams: Array) -> Array:
+        """Checked scores of shape (crops, snippets), or (1, snippets) if crops were pooled."""
+        return self.columns(*streams)[..., 0]
+
     def mean(self, *streams: Array) -> Array:
         """The video's scores: the mean over crops."""
-        scores: Array = self(*streams).mean(axis=0, dtype=np.float64)
-        return scores
+        return self.mean_by_class(*streams)[0]
+
+    def mean_by_class(self, *streams: Array) -> tuple[Array, Array | None]:
+        """The video's scores, and those of each class as (snippets, classes), if it has any."""
+        columns = over_crops(self.columns(*streams))
+        return columns[:, 0], columns[:, 1:] if self.classes else None
 
     @property
     def rows_together(self) -> int:
@@ -53,34 +69,61 @@ class Scorer:
         return 0
 
     def means(self, videos: Sequence[Sequence[Array]]) -> Iterator[Array]:
-        """The scores of each video. A fault is raised when its video's turn comes."""
-        return (self.mean(*streams) for streams in videos)
+        """Each video's (snippets, 1 + classes). A fault is raised when its video's turn comes."""
+        return (over_crops(self.columns(*streams)) for streams in videos)
+
+    def step(self, *streams: Array, past: Any) -> tuple[Array, Any]:
+        """The columns of one more snippet, and the `past` to give with the next, at first None."""
+        if past is not None:
+            streams = tuple(
+                np.concatenate(pair, axis=1) for pair in zip(past, streams, strict=True)
+            )
+        kept = MAX_LIVE_HISTORY if self.history is None else self.history
+        first = max(0, streams[0].shape[1] - kept)
+        return over_crops(self.columns(*streams))[-1], [rows[:, first:] for rows in streams]
 
     def placed(self, device: str | None, precision: Precision) -> "Scorer":
+        """A copy of it that computes there."""
         if device not in (None, "cpu") or precision != "float32":
             raise InputError(
                 "`device=` and `precision=` apply to PyTorch modules, and this detector is a plain "
                 "function; leave them out, or build it with torch_detector"
             )
-        return self
+        return copy(self)
 
     @contextmanager
     def workers(self, videos: int) -> Iterator[int]:
         """How many of these videos to score at once."""
         yield 1
 
+    def checked(self, result: Any, streams: Sequence[Array]) -> Array:
+        crops, snippets = max(map(len, streams)), streams[0].shape[1]
+        with naming("the detector's result"):
+            if not self.classes:
+                return _as_scores(result, crops, (snippets,))[..., None]
+            if not (isinstance(result, tuple) and len(result) == 2):
+                raise InputError("is no pair; with classes, return the scores and each class's")
+            overall = _as_scores(result[0], crops, (snippets,))[..., None]
+            by_class = _as_scores(result[1], crops, (snippets, len(self.classes)))
+        if len(overall) != len(by_class):
+            overall, by_class = over_crops(overall)[None], over_crops(by_class)[None]
+        return np.concatenate([overall, by_class], axis=2)
 
-def checked_scores(result: Any, streams: Sequence[Array]) -> Array:
-    crops, snippets = max(map(len, streams)), streams[0].shape[1]
-    with naming("the detector's result"):
-        scores = as_numbers(result)
-        if scores.shape not in ((snippets,), (1, snippets), (crops, snippets)):
-            raise InputError(
-                f"has shape {scores.shape}; return a score for each snippet, as "
-                f"({crops}, {snippets}) or ({snippets},)"
-            )
-        require_finite(scores)
-    return np.atleast_2d(scores)
+
+def over_crops(columns: Array) -> Array:
+    mean: Array = columns.mean(axis=0, dtype=np.float64)
+    return mean
+
+
+def _as_scores(result: Any, crops: int, shape: tuple[int, ...]) -> Array:
+    scores = as_numbers(result)
+    if scores.shape not in (shape, (1, *shape), (crops, *shape)):
+        raise InputError(
+            f"has shape {scores.shape}; return a score for each snippet, as "
+            f"{(crops, *shape)} or {shape}"
+        )
+    require_finite(scores)
+    return scores.reshape(-1, *shape)
 
 
 class TrailingWindow(Scorer):
@@ -89,14 +132,16 @@ class TrailingWindow(Scorer):
     def __init__(self, inner: Scorer, snippets: int) -> None:
         if snippets < 1:
             raise InputError(f"a window is at least 1 snippet, not {snippets}")
-        super().__init__(inner)
         self.inner, self.snippets = inner, snippets
+        self.classes, self.history, self.warm_up = inner.classes, snippets - 1, inner.warm_up
 
-    def unchecked(self, *streams: Array) -> Array:
+    def columns(self, *streams: Array) -> Array:
         crops, total = max(map(len, streams)), streams[0].shape[1]
         one_by_one = min(self.snippets, total) if self.inner.independent else total
-        columns = [
-            self.inner(*(rows[:, max(0, end - self.snippets) : end] for rows in streams))[:, -1:]
+        parts = [
+            self.inner.columns(*(rows[:, max(0, end - self.snippets) : end] for rows in streams))[
+                :, -1:
+            ]
             for end in range(1, one_by_one + 1)
         ]
         step = max(1, WINDOW_BATCH_ROWS // (crops * self.snippets))
@@ -107,8 +152,16 @@ class TrailingWindow(Scorer):
                 np.concatenate(np.broadcast_to(rows, (crops, *rows.shape[1:]))[:, picks])
                 for rows in streams
             ]
-            columns.append(self.inner(*stacked)[:, -1].reshape(crops, -1))
-        return np.concatenate(columns, axis=1)
+            parts.append(self.inner.columns(*stacked)[:, -1].reshape(crops, len(last_rows), -1))
+        return np.concatenate(parts, axis=1)
+
+    def step(self, *streams: Array, past: Any) -> tuple[Array, Any]:
+        last_window = copy(self.inner)
+        last_window.history = self.history
+        return Scorer.step(last_window, *streams, past=past)
+
+    def placed(self, device: str | None, precision: Precision) -> "TrailingWindow":
+        return TrailingWindow(self.inner.placed(device, precision), self.snippets)
 
     @contextmanager
     def workers(self, videos: int) -> Iterator[int]:
@@ -128,6 +181,14 @@ class Detector:
     offline: Callable[..., Any] | None = None
     online: Callable[..., Any] | None = None
     name: str = "detector"
+    classes: tuple[str, ...] = ()
+    """With these, each function returns a pair: the scores, and (crops, snippets, classes)."""
+    history: int | None = None
+    """How many past snippets an online score depends on. None if there is no known limit."""
+    warm_up: int = 0
+    """How many of a video's first online scores run high, and so should raise no alarm."""
+    threshold: float = 0.5
+    """The score from which a snippet counts as violent, unless the user gives another."""
     specs: Mapping[str, StreamSpec] = field(default_factory=dict)
     """How `xdeval extract` made each stream that it was trained on."""
     stride: int | None = SNIPPET_FRAMES
@@ -183,7 +244,11 @@ class Detector:
         precision: Precision = "float32",
     ) -> Scorer:
         mode = self.choose_mode(mode, window)
-        function = getattr(self, mode if window is None else self.modes[0])
+        used = mode if window is None else "offline" if self.offline else "online"
+        function = getattr(self, used)
         scorer = function if isinstance(function, Scorer) else Scorer(function)
         scorer = scorer.placed(device, precision)
+        scorer.classes = tuple(self.classes)
+        if used == "online":
+            scorer.history, scorer.warm_up = self.history, self.warm_up
         return scorer if window is None else TrailingWindow(scorer, window)

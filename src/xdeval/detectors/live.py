@@ -1,4 +1,4 @@
-"""HL-Net's causal head, one snippet at a time."""
+"""Any causal detector, one snippet at a time."""
 
 from typing import Any
 
@@ -7,38 +7,51 @@ from numpy.typing import ArrayLike
 
 from xdeval.arrays import Array, as_numbers, require_finite
 from xdeval.detectors.interface import Detector
-from xdeval.errors import InputError, naming, require_extra
+from xdeval.errors import InputError, naming
 
 
 class LiveScorer:
-    """Gives the scores of an online run as snippets arrive. It keeps four small rows a crop."""
+    """Gives the scores of an online run as snippets arrive, in bounded memory.
 
-    def __init__(self, detector: Detector, *, device: str = "cpu") -> None:
-        require_extra("torch", extra="torch", purpose="Scoring a live stream")
-        from xdeval.detectors.modules import ModuleScorer
-        from xdeval.detectors.networks.hlnet import HLNet
+    With `window`, a detector that is not causal is run over that many trailing snippets.
+    """
 
-        online = detector.online
-        if not (isinstance(online, ModuleScorer) and isinstance(online.module, HLNet)):
-            raise InputError(f"{detector.name} has no head that streams; use an HL-Net")
+    class_scores: dict[str, float]
+    """Those of the last snippet, if the detector has classes."""
+    _past: Any
+    _crops: list[int]
+
+    def __init__(
+        self, detector: Detector, *, window: int | None = None, device: str = "cpu"
+    ) -> None:
         self._streams = detector.streams
-        self._scorer = online.placed(device, "float32")
-        self._history: Any = None
+        self._scorer = detector.scorer("online", window=window, device=device)
+        self.reset()
+
+    @property
+    def warm_up(self) -> int:
+        """How many of the first scores after a reset run high."""
+        return self._scorer.warm_up
 
     def push(self, **snippet: ArrayLike) -> float:
         """The next snippet's score, from a (width,) or (crops, width) array for each stream."""
         if snippet.keys() != self._streams.keys():
             raise InputError(f"a snippet needs exactly the streams {', '.join(self._streams)}")
         rows = [_as_rows(name, snippet[name], width) for name, width in self._streams.items()]
-        crops = max(map(len, rows)) if self._history is None else len(self._history)
-        if {len(stream) for stream in rows} | {1} != {1, crops}:
-            raise InputError(f"give {crops} crops in every snippet, or call reset() first")
-        score, self._history = self._scorer.step(*rows, history=self._history)
-        return score
+        crops = self._crops or list(map(len, rows))
+        for name, found, wanted in zip(self._streams, map(len, rows), crops, strict=True):
+            if found != wanted:
+                raise InputError(f"{name}: give {wanted} crops in every snippet, or call reset()")
+            if found not in (1, max(crops)):
+                raise InputError(f"{name}: give {max(crops)} crops as for the other streams, or 1")
+        columns, self._past = self._scorer.step(*rows, past=self._past)
+        score, *others = columns.tolist()
+        self._crops, self.class_scores = crops, dict(zip(self._scorer.classes, others, strict=True))
+        return float(score)
 
     def reset(self) -> None:
         """Forget the past, as at the start of a video."""
-        self._history = None
+        self._past, self._crops, self.class_scores = None, [], {}
 
 
 def _as_rows(name: str, values: ArrayLike, width: int) -> Array:

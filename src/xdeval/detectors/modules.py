@@ -10,15 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from xdeval.accel.devices import PRECISIONS, choose_device, float32_precision, shared_cores
 from xdeval.arrays import Array
-from xdeval.detectors.interface import Precision, Scorer, checked_scores
+from xdeval.detectors.interface import Precision, Scorer
 from xdeval.errors import InputError, choose
 
-PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 # Crops and short videos are scored together up to this many rows, which bounds the memory.
 ROWS_AT_ONCE = {"cpu": 4096, "cuda": 16_384}
-# More threads than this wait for the interpreter's lock.
-MAX_WORKERS = 4
 
 
 @dataclass
@@ -54,7 +52,7 @@ class ModuleScorer(Scorer):
         logits = self._forward(batch, torch.from_numpy(np.repeat(lengths, crops)))
         parts = logits.double().sigmoid().split_with_sizes(crops)
         for streams, length, scores in zip(videos, lengths, parts, strict=True):
-            yield checked_scores(scores[:, :length], streams).mean(axis=0)
+            yield self.checked(scores[:, :length], streams).mean(axis=0)
 
     def _forward(self, tensors: Sequence[Tensor], lengths: Tensor | None) -> Tensor:
         forward: Callable[..., Tensor] = getattr(self._module_here(), self.method)
@@ -69,13 +67,14 @@ class ModuleScorer(Scorer):
                 parts.append(_as_logits(forward(*inputs, **told), inputs[0].shape[:2]))
         return torch.cat(parts)
 
-    def step(self, *streams: Array, history: Tensor | None) -> tuple[float, Tensor]:
-        """One snippet's score and the new history, from a module that has a `step` method."""
+    def step(self, *streams: Array, past: Any) -> tuple[Array, Any]:
+        if not (self.independent and self.method == "online"):
+            return super().step(*streams, past=past)
         step: Any = self._module_here().step
         with torch.inference_mode():
             inputs = [tensor.to(self.device) for tensor in as_tensors(*streams)]
-            logits, after = step(*inputs, history=history)
-            return float(logits.double().sigmoid().mean()), after
+            logits, after = step(*inputs, history=past)
+            return logits.double().sigmoid().mean(dim=0).cpu().numpy(), after
 
     def placed(self, device: str | None, precision: Precision) -> "ModuleScorer":
         choose("precision", precision, PRECISIONS)
@@ -85,7 +84,7 @@ class ModuleScorer(Scorer):
 
     @contextmanager
     def workers(self, videos: int) -> Iterator[int]:
-        with shared_cores(videos if self.independent else 1) as count:
+        with float32_precision(), shared_cores(videos if self.independent else 1) as count:
             yield count
 
     def _module_here(self) -> nn.Module:
@@ -94,18 +93,6 @@ class ModuleScorer(Scorer):
         if first is not None and str(first.device) != self.device:
             self.module.to(self.device)
         return self.module
-
-
-@contextmanager
-def shared_cores(jobs: int) -> Iterator[int]:
-    """How many jobs to run at once. A job to a core beats all cores on one job's small matrices."""
-    threads = torch.get_num_threads()
-    count = max(1, min(threads, jobs, MAX_WORKERS))
-    torch.set_num_threads(threads // count)
-    try:
-        yield count
-    finally:
-        torch.set_num_threads(threads)
 
 
 def as_tensors(*streams: Array) -> list[Tensor]:
@@ -121,17 +108,6 @@ def _padded(videos: Sequence[Array], crops: Sequence[int], device: str) -> Tenso
     for video, place in zip(videos, batch.split_with_sizes(crops), strict=True):
         place[:, : video.shape[1]] = torch.from_numpy(video).to(device)
     return batch
-
-
-def choose_device(device: str | None) -> str:
-    """cpu or cuda:N. By default, a GPU where there is one."""
-    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-    if device == "cuda" and torch.cuda.is_available():
-        return f"cuda:{torch.cuda.current_device()}"
-    usable = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
-    if device not in usable:
-        raise InputError(f"PyTorch has no device {device!r} here; choose from {', '.join(usable)}")
-    return device
 
 
 def _as_logits(result: object, shape: torch.Size) -> Tensor:

@@ -48,7 +48,9 @@ class Blueprint:
         if isinstance(module, HLNet):
             return network_detector(module, RELEASES["hlnet"], name="hlnet", streams=self.streams)
         scorer = ModuleScorer(module.eval(), independent=True)
-        return Detector(streams=self.streams, offline=scorer, online=scorer, name=self.architecture)
+        return Detector(
+            streams=self.streams, offline=scorer, online=scorer, name=self.architecture, history=0
+        )
 
     def describe(self, detector: Detector) -> Detector:
         return replace(

@@ -32,7 +32,7 @@ def score_inputs(
         scores, found = scorer.means([each for own in inputs.values() for each in own]), {}
         for video, own in inputs.items():
             with _blaming(video):
-                found[video] = [next(scores) for _ in own]
+                found[video] = [next(scores)[:, 0] for _ in own]
         return found
 
     groups = _groups(videos, scorer.rows_together)

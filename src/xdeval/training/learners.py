@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from xdeval.detectors.modules import shared_cores
+from xdeval.accel.devices import shared_cores
+from xdeval.accel.dropout import with_seeds_drawn
 from xdeval.detectors.networks.baselines import Autoencoder
-from xdeval.detectors.networks.dropout import with_seeds_drawn
 from xdeval.detectors.networks.hlnet import HLNet
 from xdeval.errors import InputError
 from xdeval.training.batches import Batch, Chunk

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from xdeval.accel.devices import repeatable_convolutions
 from xdeval.detectors.trained import load_tensors, save_checkpoint, save_tensors
 from xdeval.errors import TrainingError, naming
 from xdeval.report import plots
@@ -71,7 +72,7 @@ def _repeatable() -> Iterator[None]:
     with (
         _ONE_RUN_AT_A_TIME,
         torch.random.fork_rng(devices=range(torch.cuda.device_count())),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+        repeatable_convolutions(),
     ):
         yield
 

@@ -5,10 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
+from xdeval.accel.devices import choose_device, has_bfloat16
 from xdeval.detectors import Detector, load_detector
-from xdeval.detectors.modules import choose_device
 from xdeval.detectors.trained import NETWORKS, Blueprint, module_of
 from xdeval.errors import InputError, first_repeat, require_extra
 from xdeval.features import FeatureIndex, find_features, select_videos
@@ -93,7 +92,7 @@ def prepare(settings: Settings) -> Prepared:
 
     device, recipe = choose_device(settings.device), settings.recipe
     if recipe.precision == "auto":
-        recipe = replace(recipe, precision="bfloat16" if _has_bfloat16(device) else "float32")
+        recipe = replace(recipe, precision="bfloat16" if has_bfloat16(device) else "float32")
     used = method_of(name).settings
     blueprint = Blueprint(
         architecture=name,
@@ -143,9 +142,3 @@ def _copy_weights(start: Detector, detector: Detector, settings: Settings) -> No
             f"{settings.init}: its layers are not those of {settings.detector} with these "
             "settings; use the same detector and `branches=`"
         ) from None
-
-
-def _has_bfloat16(device: str) -> bool:
-    if device != "cpu":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())

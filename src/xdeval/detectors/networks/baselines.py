@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from xdeval.detectors.networks.dropout import Dropout
+from xdeval.accel.dropout import Dropout
 from xdeval.detectors.networks.layers import Dense
 
 LANDMARKS = 512

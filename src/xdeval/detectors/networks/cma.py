@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from xdeval.detectors.networks.layers import Dense, Taps, full_precision, key_mask, stacked, windows
+from xdeval.accel.devices import full_precision
+from xdeval.detectors.networks.layers import Dense, Taps, key_mask, stacked, windows
 
 QUERIES_AT_ONCE = 512
 

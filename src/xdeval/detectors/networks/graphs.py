@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from xdeval.detectors.networks.layers import rounded_up, working_precision
+from xdeval.accel.devices import working_precision
+from xdeval.detectors.networks.layers import rounded_up
 
 Graph = Callable[[Tensor], Tensor]
 

@@ -7,18 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from xdeval.detectors.networks.dropout import Dropout
+from xdeval.accel.devices import full_precision
+from xdeval.accel.dropout import Dropout
+from xdeval.accel.linear import dot_products, linear
 from xdeval.detectors.networks.graphs import Graph, decay_graph, softmax_graph
-from xdeval.detectors.networks.layers import (
-    Dense,
-    Taps,
-    dot_products,
-    full_precision,
-    linear,
-    real_rows,
-    stacked,
-    windows,
-)
+from xdeval.detectors.networks.layers import Dense, Taps, real_rows, stacked, windows
 from xdeval.errors import InputError
 
 BRANCHES = ("holistic", "localized", "score")

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from xdeval.accel.devices import full_precision
 from xdeval.detectors.networks.graphs import Graph, decay_graph, softmax_graph
-from xdeval.detectors.networks.layers import Dense, full_precision, real_rows, stacked
+from xdeval.detectors.networks.layers import Dense, real_rows, stacked
 
 MAX_RADIUS = 10
 SIMILARITY_THRESHOLD = 0.8

@@ -3,7 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from xdeval.detectors.networks.layers import Dense, full_precision, key_mask, stacked
+from xdeval.accel.devices import full_precision
+from xdeval.detectors.networks.layers import Dense, key_mask, stacked
 
 WIDTH = 128
 HEADS = 4

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from xdeval.accel.devices import choose_device
 from xdeval.arrays import Array
 from xdeval.detectors import RELEASES, Detector, Mode, Precision, load_detector
-from xdeval.detectors.modules import ModuleScorer, choose_device
+from xdeval.detectors.modules import ModuleScorer
 from xdeval.detectors.networks.hlnet import HISTORY_SNIPPETS, HLNet
 from xdeval.errors import listing, naming
 from xdeval.files import PathLike

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from xdeval.accel.devices import PRECISIONS
 from xdeval.detectors import Detector, Precision
-from xdeval.detectors.modules import PRECISIONS
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
 from xdeval.features.lengths import describe_rows
 from xdeval.features.streams import EXTRACTION_VERSION, OFFICIAL_WIDTHS, StreamSpec, canonical

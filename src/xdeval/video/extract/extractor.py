@@ -8,9 +8,9 @@ from itertools import islice
 
 import numpy as np
 
+from xdeval.accel.devices import choose_device
 from xdeval.arrays import Array
 from xdeval.detectors.checkpoints import read_tensors
-from xdeval.detectors.modules import choose_device
 from xdeval.errors import InputError
 from xdeval.executors import read_ahead
 from xdeval.video.decode.files import Recording

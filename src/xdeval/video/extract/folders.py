@@ -10,11 +10,11 @@ from typing import BinaryIO, Literal
 
 import numpy as np
 
+from xdeval.accel.devices import choose_device
 from xdeval.arrays import Array
 from xdeval.assets import checksum_of
 from xdeval.benchmark.ids import join_key, video_name
 from xdeval.detectors import Precision
-from xdeval.detectors.modules import choose_device
 from xdeval.errors import InputError, XdevalError, naming
 from xdeval.executors import run_jobs
 from xdeval.features import Progress, find_features

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from xdeval.accel.devices import PRECISIONS
 from xdeval.arrays import Array
-from xdeval.detectors.modules import PRECISIONS
 from xdeval.errors import require_extra
 from xdeval.features.streams import StreamSpec
 from xdeval.timebase import SNIPPET_FRAMES

@@ -11,8 +11,8 @@ from PIL import Image
 from torch import Tensor, nn
 from transformers import AutoImageProcessor, AutoModel
 
+from xdeval.accel.linear import linear
 from xdeval.arrays import Array
-from xdeval.detectors.networks.layers import linear
 from xdeval.errors import InputError
 from xdeval.features.streams import StreamSpec
 from xdeval.timebase import SNIPPET_FRAMES

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from xdeval.detectors.networks.layers import linear
+from xdeval.accel.linear import linear
 from xdeval.errors import InputError
 
 

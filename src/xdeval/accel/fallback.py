@@ -1,0 +1,31 @@
+"""PyTorch's private operators may change or vanish in any release, so each has a public twin."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+
+def tried_once(
+    fast: Callable[Arguments, Value], plain: Callable[Arguments, Value]
+) -> Callable[Arguments, Value]:
+    """Calls `fast` until it fails on input that `plain` accepts, and `plain` from then on.
+
+    `fast` must look its operator up when it is called, and leave its arguments as they were.
+    """
+    works = True
+
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
+        nonlocal works
+        if works:
+            try:
+                return fast(*arguments, **options)
+            except (AttributeError, RuntimeError, TypeError):
+                pass
+        # If this raises too, the input was at fault, and the fast operator keeps its place.
+        result = plain(*arguments, **options)
+        works = False
+        return result
+
+    return call

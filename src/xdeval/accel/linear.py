@@ -1,0 +1,87 @@
+"""Matrix products through oneDNN.
+
+PyTorch gives float32 products to MKL, which leaves half of an AMD processor idle. The oneDNN
+operator that torch.compile uses does not.
+"""
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from xdeval.accel.fallback import tried_once
+
+Activation = Literal["none", "relu"]
+
+# Below these, calling oneDNN costs more than it saves.
+ONEDNN_MIN_WEIGHTS = 128 * 128
+ONEDNN_MIN_SNIPPETS = 48
+
+
+def linear(
+    rows: Tensor, weight: Tensor, bias: Tensor | None = None, then: Activation = "none"
+) -> Tensor:
+    suits = rows.is_cpu and rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if not suits or weight.numel() < ONEDNN_MIN_WEIGHTS:
+        return _plain_product(rows, weight, bias, then)
+    product = _Product.apply if torch.is_grad_enabled() else _product
+    result: Tensor = product(rows, weight, bias, then)
+    return result
+
+
+def dot_products(rows: Tensor, columns: Tensor) -> Tensor:
+    """(batch, m, width) and (batch, n, width) to (batch, m, n)."""
+    if rows.is_cpu and not torch.is_grad_enabled() and rows.shape[1] >= ONEDNN_MIN_SNIPPETS:
+        return torch.stack([linear(a, b) for a, b in zip(rows, columns, strict=True)])
+    return rows @ columns.mT
+
+
+def _onednn_product(rows: Tensor, weight: Tensor, bias: Tensor | None, then: Activation) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, then, [], "")
+    return result
+
+
+def _plain_product(rows: Tensor, weight: Tensor, bias: Tensor | None, then: Activation) -> Tensor:
+    result = functional.linear(rows, weight, bias)
+    return result.relu_() if then == "relu" else result
+
+
+def _onednn_gradients(gradient: Tensor, rows: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.mkldnn_linear_backward_weights(
+        gradient.to_mkldnn(), rows.to_mkldnn(), weight, True
+    )
+
+
+def _plain_gradients(gradient: Tensor, rows: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    return gradient.T @ rows, gradient.sum(dim=0)
+
+
+_product = tried_once(_onednn_product, _plain_product)
+_weight_gradients = tried_once(_onednn_gradients, _plain_gradients)
+_through_relu = tried_once(
+    lambda gradient, result: torch.ops.aten.threshold_backward(gradient, result, 0),
+    lambda gradient, result: gradient * (result > 0),
+)
+
+
+class _Product(torch.autograd.Function):
+    """The gradient that oneDNN's operator lacks, through oneDNN too."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None, then: Activation
+    ) -> Tensor:
+        result = _product(rows, weight, bias, then)
+        ctx.save_for_backward(rows, weight, result if then == "relu" else None)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight, result = ctx.saved_tensors
+        of_rows, _, of_bias, _ = ctx.needs_input_grad
+        if result is not None:
+            gradient = _through_relu(gradient, result)
+        weights, biases = _weight_gradients(gradient.flatten(0, -2), rows.flatten(0, -2), weight)
+        inputs = _product(gradient, weight.T, None, "none") if of_rows else None
+        return inputs, weights, biases if of_bias else None, None

@@ -1,0 +1,63 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.nn import functional
+
+from xdeval.accel.dropout import Dropout
+from xdeval.accel.fallback import tried_once
+from xdeval.accel.linear import linear
+
+WITHOUT_PRIVATE_OPERATORS = """
+import torch
+from xdeval.accel.devices import has_bfloat16
+from xdeval.accel.linear import linear
+
+def results():
+    product = linear(*inputs, then="relu")
+    return product, *torch.autograd.grad(product.square().sum(), inputs)
+
+inputs = [torch.randn(shape, requires_grad=True) for shape in [(9, 200), (130, 200), (130,)]]
+fast = results()
+torch.ops.mkldnn._linear_pointwise = torch.ops.aten.threshold_backward = None
+del torch.mkldnn_linear_backward_weights, torch.cpu._is_avx512_bf16_supported
+torch.testing.assert_close(results(), fast, atol=1e-2, rtol=1e-4)
+assert not has_bfloat16("cpu")
+"""
+
+
+def test_the_public_operators_take_over():
+    subprocess.run([sys.executable, "-c", WITHOUT_PRIVATE_OPERATORS], check=True)
+
+
+def test_a_fast_operator_is_given_up_only_for_its_own_fault():
+    calls = []
+
+    def fast(value):
+        calls.append(value)
+        raise RuntimeError
+
+    double = tried_once(fast, lambda value: 2 * value)
+    with pytest.raises(TypeError):
+        double(None)
+    assert (double(1), double(2), calls) == (2, 4, [None, 1])
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_the_fast_products_gradient(bias):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in [(3, 7, 200), (130, 200), (130,)]]
+    inputs = inputs[: 2 + bias]
+    weights = torch.randn(3, 7, 130)
+    found = torch.autograd.grad((linear(*inputs, then="relu") * weights).sum(), inputs)
+    expected = torch.autograd.grad((functional.linear(*inputs).relu() * weights).sum(), inputs)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_dropout_keeps_its_rate_and_the_mean():
+    torch.manual_seed(0)
+    first, second = (Dropout(0.6)(torch.ones(999, 1001)) for _ in range(2))
+    assert (first == 0).float().mean().item() == pytest.approx(0.6, abs=0.002)
+    assert first.mean().item() == pytest.approx(1, abs=0.005)
+    assert (first * second > 0).float().mean().item() == pytest.approx(0.16, abs=0.002)
