@@ -106,8 +106,11 @@ def test_selection_on_test_is_marked_in_the_outputs(detect, planted, monkeypatch
 
 
 def test_a_stream_with_no_recipe_is_refused():
-    with pytest.raises(InputError, match="takes the stream rgb:2048, and records no spec"):
+    with pytest.raises(InputError, match="takes the stream rgb:2048, which it does not say how"):
         VideoDetector(Detector(streams={"rgb": 2048}, offline=np.zeros_like))
+    # The benchmark's C3D features are as wide as ours, and made with other weights.
+    with pytest.raises(InputError, match="c3d:4096, which it does not say how"):
+        VideoDetector(Detector(streams={"c3d": 4096}, offline=np.zeros_like))
     with pytest.raises(InputError, match=r"trained on .*32 segments"):
         VideoDetector(Detector(streams={"rgb": 1024}, offline=np.zeros_like, stride=None))
     (note,) = VideoDetector(Detector(streams={"rgb": 1024}, offline=np.zeros_like)).notes

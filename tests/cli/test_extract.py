@@ -126,7 +126,7 @@ def test_compare_measures_a_known_difference(extract, tmp_path):
     [
         (["--streams", "rbg"], "unknown stream 'rbg'"),
         (["--streams", "rgb,rgb"], "each once"),
-        (["--streams", "rgb=c3d"], "names an official stream"),
+        (["--streams", "rgb=c3d"], "names a built-in stream"),
         (["--streams", "hf:videos"], "holds no Transformers weights"),
         (["--crops", 3], "--crops is 1 or 5"),
         (["--weights", "file.pt"], "STREAM=PATH"),

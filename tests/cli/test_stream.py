@@ -6,7 +6,7 @@ import pytest
 from video.clips import cut_short, flashes, write_clip
 
 from xdeval.cli import video as commands
-from xdeval.video.detect.monitor import Judge
+from xdeval.video.detect.monitor import Watcher
 
 pytest_plugins = ["video.fixtures"]
 
@@ -38,7 +38,7 @@ def test_a_lost_camera_is_reported_without_its_password(cli, planted_option, cam
     assert "hunter2" not in outcome.out + outcome.err + mistyped.err
 
 
-@pytest.mark.parametrize(("owner", "name"), [(Judge, "push"), (commands, "_show")])
+@pytest.mark.parametrize(("owner", "name"), [(Watcher, "push"), (commands, "_show")])
 def test_ctrl_c_ends_the_open_event(cli, planted_option, tmp_path, monkeypatch, owner, name):
     count, original = itertools.count(), getattr(owner, name)
 

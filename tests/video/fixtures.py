@@ -18,9 +18,8 @@ from xdeval.detectors import RELEASES
 from xdeval.detectors.checkpoints import network_detector
 from xdeval.detectors.networks.hlnet import HLNet
 from xdeval.features.provenance import stream_spec
-from xdeval.video.detect.detector import VideoDetector
-from xdeval.video.extract.backbones.weights import OFFICIAL
-from xdeval.video.extract.folders import extract_features
+from xdeval.video import VideoDetector, extract_features
+from xdeval.video.extract.backbones import BACKBONES
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +27,7 @@ def random_weights(private_cache_and_no_network):
     """Each official stream's state_dict, saved in the cache in PyTorch's old file format."""
     found = {}
     for seed, (stream, (network, shape)) in enumerate(plain.NETWORKS.items()):
-        state, asset = plain.Random(seed), replace(OFFICIAL[stream].weights, commit="random")
+        state, asset = plain.Random(seed), replace(BACKBONES[stream].published, commit="random")
         network(state, torch.zeros(0, *shape))
         path = cache_folder() / asset.location
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +42,7 @@ def random_weights(private_cache_and_no_network):
 def pinned(random_weights, monkeypatch):
     """Pins the random weights in place of the official ones."""
     for stream, weights in random_weights.items():
-        monkeypatch.setitem(OFFICIAL, stream, replace(OFFICIAL[stream], weights=weights.asset))
+        monkeypatch.setattr(BACKBONES[stream], "published", weights.asset)
     return random_weights
 
 

@@ -8,11 +8,10 @@ import pytest
 from video.clips import Track, cut_short, flashes, noise, write_clip
 
 from xdeval import InputError
-from xdeval.video.decode.cameras import Connection, public_name
+from xdeval.video import Connection, Monitor, VideoDetector, watch
+from xdeval.video.decode.cameras import public_name
 from xdeval.video.detect import watching
-from xdeval.video.detect.detector import VideoDetector
-from xdeval.video.detect.monitor import Judge, Monitor
-from xdeval.video.detect.watching import watch
+from xdeval.video.detect.monitor import Watcher
 
 pytest_plugins = ["video.fixtures"]
 
@@ -99,7 +98,7 @@ def test_bad_frames_and_sound_are_refused(online, planted):
         "samples, channels": lambda: monitor.push_sound(np.zeros((2, 999)), seconds=5),
         "give floats": lambda: monitor.push_sound([1, 2, 3], seconds=5),
         "a rate from": lambda: monitor.push_sound([0.1], seconds=5, rate=0),
-        'mode="online"': lambda: Monitor(VideoDetector(planted)),
+        "mode='online'": lambda: Monitor(VideoDetector(planted)),
     }.items():
         with pytest.raises(InputError, match=message):
             push()
@@ -164,9 +163,9 @@ def test_a_slow_model_drops_snippets_says_so_and_still_raises_alarms(
     online, camera, tmp_path, monkeypatch
 ):
     clip = write_clip(tmp_path / "a.ts", 60.1, flashes((0, 99))).read_bytes()
-    all_read, end, push = threading.Event(), watching.Backlog.end, Judge.push
+    all_read, end, push = threading.Event(), watching.Backlog.end, Watcher.push
     monkeypatch.setattr(watching.Backlog, "end", lambda *a: (end(*a), all_read.set()))
-    monkeypatch.setattr(Judge, "push", lambda *a: all_read.wait(30) and push(*a))
+    monkeypatch.setattr(Watcher, "push", lambda *a: all_read.wait(30) and push(*a))
     address = camera(lambda send, _: send(clip))
     notices = until_lost(watch(address, online, connection=Connection(reconnects=0)))
     dropped = sum(notice["snippets"] for notice in of_type(notices, "dropped"))

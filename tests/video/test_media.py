@@ -10,11 +10,12 @@ from xdeval import InputError
 from xdeval.video.decode.files import Recording
 
 SIDE = 32
+VIEWS = [(frame, SIDE) for frame in range(16)]
 
 
 def read(path, *, sound=True):
     recording = Recording(path)
-    return list(recording.snippets([SIDE], sound=sound)), recording
+    return list(recording.snippets(VIEWS, sound=sound)), recording
 
 
 def levels(snippets):
@@ -238,7 +239,7 @@ def test_memory_does_not_grow_with_the_length(sound_seconds, tmp_path):
     path = write_clip(tmp_path / "a.mkv", 60, fps=5, sound=track)
     tracemalloc.start()
     try:
-        count = sum(1 for _ in Recording(path).snippets([SIDE], sound=True))
+        count = sum(1 for _ in Recording(path).snippets(VIEWS, sound=True))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -15,14 +15,15 @@ from video import plain
 from video.clips import DARK, Track, flat, noise, write_clip
 
 from xdeval import DownloadError, InputError
+from xdeval.accel import frozen
+from xdeval.accel.fallback import tried_once
 from xdeval.assets import Asset, fetch
 from xdeval.detectors.checkpoints import read_tensors
 from xdeval.features import select_videos
-from xdeval.video.extract.backbones import layers
-from xdeval.video.extract.backbones.base import BACKBONES
+from xdeval.video import extract_features
+from xdeval.video.extract.backbones import BACKBONES
+from xdeval.video.extract.backbones.base import Weights
 from xdeval.video.extract.backbones.vggish import log_mel
-from xdeval.video.extract.backbones.weights import OFFICIAL
-from xdeval.video.extract.folders import extract_features
 
 pytest_plugins = ["video.fixtures"]
 
@@ -42,11 +43,16 @@ def test_each_network_equals_its_plain_form(stream, random_weights, monkeypatch)
     reference, shape = plain.NETWORKS[stream]
     inputs = torch.rand(1, *shape, generator=torch.Generator().manual_seed(0)) * 2 - 1
     expected = reference(random_weights[stream].state, inputs)
-    network = BACKBONES[stream][1](layers.Weights(read_tensors(random_weights[stream].path)))
+    network = BACKBONES[stream].build(Weights(read_tensors(random_weights[stream].path)))
     assert expected.std() > 0.1
     with torch.inference_mode():
         np.testing.assert_allclose(network(inputs), expected, atol=1e-4, rtol=0)
-        monkeypatch.setattr(layers, "_suits_onednn", lambda _: False)  # The path that a GPU takes.
+        # Without PyTorch's private operators, it takes the same path as on a GPU.
+        monkeypatch.setattr(torch.ops, "mkldnn", None)
+        for operator in "convolution", "product":
+            both = (getattr(frozen, f"_{kind}_{operator}") for kind in ("onednn", "public"))
+            table = getattr(frozen, f"_{operator.upper()}S")
+            monkeypatch.setitem(table, torch.float32, tried_once(*both))
         np.testing.assert_allclose(network(inputs), expected, atol=1e-4, rtol=0)
 
 
@@ -140,7 +146,7 @@ def test_a_flash_and_a_beep_land_in_the_same_snippet_of_every_stream(pinned, tin
 
 
 def test_flow_measures_a_known_shift():
-    from xdeval.video.extract.backbones.flow import optical_flow
+    from xdeval.video.extract.backbones.i3d import optical_flow
 
     texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(64, 64)), 2)
     before = np.repeat((128 + 100 * texture / abs(texture).max()).astype(np.uint8)[..., None], 3, 2)
@@ -160,7 +166,7 @@ def test_other_weights_are_refused_under_an_official_name_only(random_weights, t
         extract_features(clip, tmp_path / "out", streams="own=flow", weights={"own": other})
 
 
-@pytest.mark.parametrize("stream", OFFICIAL)
+@pytest.mark.parametrize("stream", plain.NETWORKS)
 def test_weights_that_a_mirror_lacks_are_named_with_their_address(stream, tmp_path, monkeypatch):
     monkeypatch.setenv("XDEVAL_MIRROR", str(tmp_path))
     with pytest.raises(DownloadError, match=rf"(?s)https://.*\.pth?\n.*`weights=.'{stream}': FILE"):

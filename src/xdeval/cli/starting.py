@@ -89,9 +89,9 @@ def fetch(
         wanted += [scores.asset for scores in PUBLIC_SCORES]
         wanted += [release.checkpoint for release in RELEASES.values()]
     if video:
-        from xdeval.video.extract.backbones.weights import OFFICIAL
+        from xdeval.video.extract.backbones import published_weights
 
-        wanted += [official.weights for official in OFFICIAL.values()]
+        wanted += published_weights()
     files = []
     for asset in wanted:
         if to:

@@ -36,8 +36,7 @@ from xdeval.errors import InputError, counted
 
 if TYPE_CHECKING:
     from xdeval.detectors import Mode
-    from xdeval.metrics.alarms import AlarmRule
-    from xdeval.video.detect.detector import VideoDetector
+    from xdeval.video import AlarmRule, VideoDetector
 
 VideoPaths = Annotated[
     list[Path], typer.Argument(metavar="VIDEOS...", help="Video files, or folders of them.")
@@ -57,6 +56,9 @@ class Networks:
     ] = None
 
     def __post_init__(self) -> None:
+        from xdeval.video import keep_freed_memory
+
+        keep_freed_memory()
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
         if not sys.stderr.isatty():
             os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -72,7 +74,7 @@ class Networks:
     def load(
         self, detector: str, mode: "Mode | None", window: int | None = None
     ) -> "VideoDetector":
-        from xdeval.video.detect.detector import VideoDetector
+        from xdeval.video import VideoDetector
 
         loaded = VideoDetector(
             detector,
@@ -103,7 +105,7 @@ class Alarms:
 
     @property
     def rule(self) -> "AlarmRule":
-        from xdeval.metrics.alarms import AlarmRule
+        from xdeval.video import AlarmRule
 
         return AlarmRule(**vars(self))
 
@@ -129,16 +131,15 @@ def extract(
 
     Example: xdeval extract videos --out features --streams rgb,audio
     """
+    from xdeval.video import extract_features
     from xdeval.video.extract.agreement import agreement_table
-    from xdeval.video.extract.choices import OFFICIAL_CROPS
-    from xdeval.video.extract.folders import extract_features
 
     with progress_bar("Extracting") as progress:
         result = extract_features(
             videos,
             out,
             streams=streams,
-            crops=OFFICIAL_CROPS if networks.crops is None else networks.crops,
+            crops=networks.crops,
             precision=networks.precision or "float32",
             device=networks.device,
             weights=networks.weight_paths,
@@ -182,9 +183,9 @@ def detect(
 
     Example: xdeval detect film.mp4 --out events.html --out film.vtt
     """
+    from xdeval.video import detect_all, save_findings
     from xdeval.video.decode.files import find_videos
-    from xdeval.video.detect.batch import detect_all
-    from xdeval.video.detect.outputs import check_output, save_findings
+    from xdeval.video.detect.outputs import check_output
 
     paths, rule = find_videos(videos), alarms.rule
     for path in out or ():
@@ -219,7 +220,7 @@ def calibrate(
 
     Example: xdeval calibrate normal-footage --budget 2 --mode online
     """
-    from xdeval.video.detect.calibrate import calibrate_threshold
+    from xdeval.video import calibrate_threshold
 
     with progress_bar("Calibrating") as progress:
         detector = networks.load(**vars(scoring))
@@ -228,7 +229,7 @@ def calibrate(
     if as_json:
         print_json({"detector": detector.detector.name, "mode": detector.mode} | result.to_dict())
         return
-    commands = "detect or stream" if detector.warm_up else "detect"
+    commands = "detect or stream" if detector.mode == "online" else "detect"
     typer.echo(
         f"Threshold     {result.threshold!r}\n"
         f"Footage       {60 * result.hours:,.1f} minutes, scored {detector.mode}\n"
@@ -263,8 +264,7 @@ def stream(
 
     Example: xdeval stream rtsp://camera.local/live --crops 1 --threshold 0.8
     """
-    from xdeval.video.decode.cameras import Connection
-    from xdeval.video.detect.watching import watch
+    from xdeval.video import Connection, watch
 
     rule, connection, damaged = alarms.rule, Connection(input_format, timeout, reconnects), False
     notices = watch(source, networks.load(detector, "online"), rule, connection=connection)

@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from av.container import InputContainer
 
 from xdeval.errors import InputError
 from xdeval.video.decode.decoder import Decoder, open_container
-from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet
+from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet, Views
 from xdeval.video.decode.sound import Sound, SoundTrack
 
 PROBE_SECONDS = 2
@@ -61,11 +61,9 @@ class LiveSource:
     """Times count from the first connection. A source that states its length is a recording:
     it ends at its end, and after a lost connection it goes on from where it was."""
 
-    def __init__(
-        self, address: str, connection: Connection, sides: Iterable[int], *, sound: bool
-    ) -> None:
+    def __init__(self, address: str, connection: Connection, views: Views, *, sound: bool) -> None:
         self._address, self._connection = address, connection
-        self._sides, self._sound = sides, sound
+        self._views, self._sound = views, sound
         self.name = public_name(address)
         self.is_recording = True
         self._started: float | None = None
@@ -124,7 +122,7 @@ class LiveSource:
 
     def _snippets(self, decoder: Decoder, stopped: threading.Event) -> Iterator[Snippet]:
         listening = self._sound and decoder.audio is not None
-        cutter = Cutter(self._sides, SoundTrack(None if listening else iter(())), live=True)
+        cutter = Cutter(self._views, SoundTrack(None if listening else iter(())), live=True)
         timeout = self._connection.timeout_seconds
         for item in decoder.read(pictures=True, sound=listening, timeout_seconds=timeout):
             if stopped.is_set():

@@ -12,7 +12,7 @@ from xdeval.errors import InputError, counted, naming
 from xdeval.features import Progress
 from xdeval.files import PathLike
 from xdeval.video.decode.decoder import Decoder, open_container
-from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet
+from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet, Views
 from xdeval.video.decode.sound import Sound, SoundTrack
 
 SUFFIXES = ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv"
@@ -78,14 +78,14 @@ class Recording:
         self.seconds = 0.0
 
     def snippets(
-        self, sides: Iterable[int], *, sound: bool, progress: Callable[[float], None] | None = None
+        self, views: Views, *, sound: bool, progress: Callable[[float], None] | None = None
     ) -> Iterator[Snippet]:
         """`progress` is told the share that has been read."""
         # A second reader fetches sound as it is needed, however the tracks are interleaved.
         second = open_file(self.path) if sound else nullcontext()
         with naming(self.path), open_file(self.path) as video, second as audio:
             count = silent = 0
-            for snippet in self._cut(video, audio, sides):
+            for snippet in self._cut(video, audio, views):
                 count, silent = count + 1, silent + (snippet.sound is None)
                 yield snippet
                 if progress and video.stated_seconds:
@@ -99,12 +99,10 @@ class Recording:
                     "which is treated as silence"
                 )
 
-    def _cut(
-        self, video: Decoder, audio: Decoder | None, sides: Iterable[int]
-    ) -> Iterator[Snippet]:
+    def _cut(self, video: Decoder, audio: Decoder | None, views: Views) -> Iterator[Snippet]:
         sounds = audio.read(pictures=False, sound=True) if audio and audio.audio else ()
         feed = (item for item in sounds if isinstance(item, Sound))
-        cutter = Cutter(sides, SoundTrack(feed), live=False)
+        cutter = Cutter(views, SoundTrack(feed), live=False)
         for item in video.read(pictures=True, sound=False):
             if not isinstance(item, Sound):
                 yield from cutter.add(*item, video.display)

@@ -1,6 +1,6 @@
 """Frames as a player shows them: upright, with square pixels, and at the networks' sizes."""
 
-from collections.abc import Iterable
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +12,10 @@ from xdeval.arrays import Array
 from xdeval.errors import InputError
 
 Picture = dict[int, Array]
-"""A frame as (height, width, 3) RGB bytes, under the length of its short side."""
+"""A frame as (height, width, 3) RGB bytes, under each short side that was asked for."""
 
 MAX_ASPECT = 16
+CROPS = 5
 
 
 @dataclass(frozen=True)
@@ -39,26 +40,23 @@ class Display:
 class Scaler:
     """Gives every frame the shape of the first, in one step from the decoder's pixel format."""
 
-    def __init__(self, first: VideoFrame, display: Display, sides: Iterable[int]) -> None:
+    def __init__(self, first: VideoFrame, display: Display) -> None:
         aspect = first.width * display.pixel_aspect / first.height
         if not 1 / MAX_ASPECT <= aspect <= MAX_ASPECT:
             raise InputError(
                 f"one side of the picture is over {MAX_ASPECT} times the other; crop or pad it"
             )
         self._display, self._aspect = display, aspect
-        self._reformatters = {side: VideoReformatter() for side in sides}
+        self._reformatters: dict[int, VideoReformatter] = defaultdict(VideoReformatter)
 
-    def __call__(self, frame: VideoFrame) -> Picture:
-        return {side: self._upright(self._scaled(frame, side)) for side in self._reformatters}
-
-    def _scaled(self, frame: VideoFrame, side: int) -> Array:
+    def __call__(self, frame: VideoFrame, side: int) -> Array:
         # FFmpeg takes twice as long over an odd width.
         long = max(side, 2 * round(side * max(self._aspect, 1 / self._aspect) / 2))
         width, height = (long, side) if self._aspect > 1 else (side, long)
         scaled = self._reformatters[side].reformat(
             frame, width, height, "rgb24", interpolation=Interpolation.BILINEAR
         )
-        return scaled.to_ndarray()
+        return self._upright(scaled.to_ndarray())
 
     def _upright(self, pixels: Array) -> Array:
         display = self._display

@@ -6,7 +6,7 @@ A snippet is complete when the tick after it exists, so n frames give (n - 1) //
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from av import VideoFrame
@@ -24,19 +24,26 @@ LONGEST_STILL_SECONDS = 3600
 # A snippet goes on without its sound once this many later ones have their pictures.
 PATIENCE_SNIPPETS = 3
 
+Views = Collection[tuple[int, int]]
+"""The pictures wanted of each snippet, as a frame's number from 0 to 16 and a short side."""
+
 
 @dataclass(frozen=True)
 class Snippet:
     index: int
     pictures: list[Picture]
-    """Its 16 frames, and the next one, which optical flow needs."""
+    """Its 16 frames, and the next one, which optical flow needs. Those not wanted may be empty."""
     sound: Array | None
     """The window that ends with the snippet, or None if the source has no sound there."""
 
 
 class Cutter:
-    def __init__(self, sides: Iterable[int], track: SoundTrack, *, live: bool) -> None:
-        self.track, self._sides, self._live = track, sides, live
+    def __init__(self, views: Views, track: SoundTrack, *, live: bool) -> None:
+        self.track, self._live = track, live
+        self._sides = [
+            {side for frame, side in views if frame % SNIPPET_FRAMES == place}
+            for place in range(SNIPPET_FRAMES)
+        ]
         self._scaler: Scaler | None = None
         self._frame: VideoFrame | None = None
         self._next_tick = 0
@@ -52,7 +59,7 @@ class Cutter:
             self._next_tick = _tick(seconds) // SNIPPET_FRAMES * SNIPPET_FRAMES
             self._frame, self._pictures = None, []
         if self._frame is None:  # The first frame also stands for any time before it.
-            self._frame, self._scaler = frame, Scaler(frame, display, self._sides)
+            self._frame, self._scaler = frame, Scaler(frame, display)
         yield from self._show_until(_tick(seconds))
         self._frame = frame
 
@@ -78,8 +85,10 @@ class Cutter:
                 f"has no new frame for over {LONGEST_STILL_SECONDS:,} s after "
                 f"{self._next_tick / XD_FPS:.1f} s; repair its timestamps, or split it there"
             )
-        picture = self._scaler(self._frame)
+        picture: Picture = {}
         while self._next_tick < tick:
+            for side in self._sides[self._next_tick % SNIPPET_FRAMES] - picture.keys():
+                picture[side] = self._scaler(self._frame, side)
             self._pictures.append(picture)
             self._next_tick += 1
             if len(self._pictures) > SNIPPET_FRAMES:

@@ -35,7 +35,7 @@ class Findings:
             "format_version": FORMAT_VERSION,
             "detector": self.detector.detector.name,
             **asdict(self.detector.info),
-            "streams": {plan.stream: plan.spec.to_dict() for plan in self.detector.plans},
+            "streams": {choice.name: choice.spec.to_dict() for choice in self.detector.choices},
             "rule": asdict(self.rule) | {"off_threshold": self.rule.off},
             "snippet_seconds": SNIPPET_SECONDS,
             "videos": [video.to_dict() for video in self.videos],

@@ -10,8 +10,6 @@ import numpy as np
 from xdeval.accel.devices import choose_device
 from xdeval.arrays import Array
 from xdeval.detectors import RELEASES, Detector, Mode, Precision, load_detector
-from xdeval.detectors.modules import ModuleScorer
-from xdeval.detectors.networks.hlnet import HISTORY_SNIPPETS, HLNet
 from xdeval.errors import listing, naming
 from xdeval.files import PathLike
 from xdeval.metrics.alarms import AlarmRule as AlarmRule
@@ -20,8 +18,8 @@ from xdeval.records import Result
 from xdeval.scores import SystemInfo
 from xdeval.video.decode.files import Recording, open_file
 from xdeval.video.decode.snippets import seconds_at
-from xdeval.video.extract.backbones.weights import WeightsError
-from xdeval.video.extract.choices import WeightPaths, plans_for_detector
+from xdeval.video.extract.backbones.base import WeightsError
+from xdeval.video.extract.choices import WeightPaths, streams_of_detector
 from xdeval.video.extract.extractor import Extractor
 
 
@@ -54,15 +52,12 @@ class VideoDetector:
     ) -> None:
         self.detector, self.device = load_detector(detector), choose_device(device)
         self.mode = self.detector.choose_mode(mode, window)
-        self.plans = plans_for_detector(
+        self.choices = streams_of_detector(
             self.detector, crops=crops, precision=precision, weights=weights
         )
         # A detector takes a fraction of its features' time, and a plain function has no GPU path.
         self._scorer = self.detector.scorer(mode, window=window, device="cpu")
-        pads_its_past = isinstance(self._scorer, ModuleScorer) and isinstance(
-            self._scorer.module, HLNet
-        )
-        self.warm_up = HISTORY_SNIPPETS if pads_its_past and self.mode == "online" else 0
+        self.window, self.warm_up = window, self._scorer.warm_up
 
     @property
     def info(self) -> SystemInfo:
@@ -81,7 +76,7 @@ class VideoDetector:
 
     @cached_property
     def extractor(self) -> Extractor:
-        return Extractor(self.plans, self.device)
+        return Extractor(self.choices, self.device)
 
     def detect(
         self,

@@ -20,13 +20,13 @@ from xdeval.video.decode.sound import SAMPLE_RATE, Sound, SoundTrack, to_mono
 from xdeval.video.detect.detector import VideoDetector
 
 
-class Judge:
-    """Scores snippets with the causal head. After any that are missing, it starts afresh."""
+class Watcher:
+    """Scores snippets as they arrive. After any that are missing, it starts afresh."""
 
     def __init__(self, detector: VideoDetector, rule: AlarmRule | None) -> None:
-        self._scorer = LiveScorer(detector.detector)
-        if not detector.warm_up:
-            raise InputError('streaming uses the causal head; give VideoDetector mode="online"')
+        self._scorer = LiveScorer(detector.detector, window=detector.window)
+        if detector.mode != "online":
+            raise InputError("a stream has no future to look at; use `mode='online'`")
         self.extractor, self._warm_up = detector.extractor, detector.warm_up
         self._alarm = Alarm(rule or AlarmRule())
         self._next: int | None = None
@@ -84,7 +84,7 @@ class Monitor:
     def __init__(
         self, detector: VideoDetector, rule: AlarmRule | None = None, *, sound: bool = True
     ) -> None:
-        self._judge, self._sound = Judge(detector, rule), sound
+        self._watcher, self._sound = Watcher(detector, rule), sound
         self._restart()
 
     def push_frame(self, pixels: ArrayLike, *, seconds: float) -> list[Notice]:
@@ -101,7 +101,7 @@ class Monitor:
             )
         self._last_seconds = seconds
         frame = VideoFrame.from_ndarray(np.ascontiguousarray(array), format="rgb24")
-        return self._judged(self._cutter.add(frame, seconds, Display()))
+        return self._watched(self._cutter.add(frame, seconds, Display()))
 
     def push_sound(
         self, samples: ArrayLike, *, seconds: float, rate: int = SAMPLE_RATE
@@ -118,22 +118,22 @@ class Monitor:
             if not (math.isfinite(seconds) and 1000 <= rate <= 768_000):
                 raise InputError("needs a finite time, and a rate from 1,000 to 768,000 Hz")
         self._cutter.track.add(Sound(to_mono(np.atleast_2d(array.T)), int(rate), seconds))
-        return self._judged(self._cutter.ready())
+        return self._watched(self._cutter.ready())
 
     def finish(self) -> list[Notice]:
         """Score what is left and end any open event. The monitor can then be used again."""
         started = math.isfinite(self._last_seconds)
-        notices = self._judged(
+        notices = self._watched(
             self._cutter.finish(self._last_seconds + 1 / XD_FPS) if started else ()
         )
         self._restart()
-        return notices + self._judge.stop("finished")
+        return notices + self._watcher.stop("finished")
 
     def _restart(self) -> None:
-        extractor = self._judge.extractor
+        extractor = self._watcher.extractor
         track = SoundTrack(None if self._sound and extractor.listens else iter(()))
-        self._cutter = Cutter(extractor.sides, track, live=True)
+        self._cutter = Cutter(extractor.views, track, live=True)
         self._last_seconds = -math.inf
 
-    def _judged(self, snippets: Iterable[Snippet]) -> list[Notice]:
-        return [notice for snippet in snippets for notice in self._judge.push(snippet)]
+    def _watched(self, snippets: Iterable[Snippet]) -> list[Notice]:
+        return [notice for snippet in snippets for notice in self._watcher.push(snippet)]

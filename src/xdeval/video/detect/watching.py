@@ -12,9 +12,9 @@ from xdeval.files import PathLike
 from xdeval.metrics.alarms import AlarmRule
 from xdeval.video.decode.cameras import Connection, LiveSource, Notice
 from xdeval.video.decode.files import Recording
-from xdeval.video.decode.snippets import Snippet
+from xdeval.video.decode.snippets import Snippet, Views
 from xdeval.video.detect.detector import VideoDetector
-from xdeval.video.detect.monitor import Judge
+from xdeval.video.detect.monitor import Watcher
 
 QUEUE_SNIPPETS = 16
 
@@ -34,28 +34,28 @@ def watch(
         raise InputError(
             "the source is no file or device; check the path, or give an address as rtsp://HOST"
         )
-    judge = Judge(detector, rule)
-    sides, sound = judge.extractor.sides, judge.extractor.listens
+    watcher = Watcher(detector, rule)
+    views, sound = watcher.extractor.views, watcher.extractor.listens
     if os.path.isfile(address) and not connection.input_format:
-        items = _from_file(Recording(Path(address)), sides, sound)
+        items = _from_file(Recording(Path(address)), views, sound)
     else:
-        items = _from_thread(LiveSource(address, connection, sides, sound=sound))
+        items = _from_thread(LiveSource(address, connection, views, sound=sound))
     try:
         with closing(items):
             for item in items:
                 if isinstance(item, Snippet):
-                    yield from judge.push(item)
+                    yield from watcher.push(item)
                 else:
-                    yield from judge.close_event("gap") if item["type"] == "disconnected" else ()
+                    yield from watcher.close_event("gap") if item["type"] == "disconnected" else ()
                     yield item
     except (InputError, KeyboardInterrupt):
-        yield from judge.stop("stopped")
+        yield from watcher.stop("stopped")
         raise
-    yield from judge.stop("finished")
+    yield from watcher.stop("finished")
 
 
-def _from_file(recording: Recording, sides: set[int], sound: bool) -> Generator[Item, None, None]:
-    yield from recording.snippets(sides, sound=sound)
+def _from_file(recording: Recording, views: Views, sound: bool) -> Generator[Item, None, None]:
+    yield from recording.snippets(views, sound=sound)
     for note in recording.notes if recording.damaged else ():
         yield {"type": "damaged", "message": f"{recording.path}: {note}"}
 

@@ -9,120 +9,141 @@ from pathlib import Path
 from xdeval.accel.devices import PRECISIONS
 from xdeval.detectors import Detector, Precision
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
-from xdeval.features.lengths import describe_rows
-from xdeval.features.streams import EXTRACTION_VERSION, OFFICIAL_WIDTHS, StreamSpec, canonical
+from xdeval.features.streams import EXTRACTION_VERSION, StreamSpec, canonical
 from xdeval.files import PathLike
-from xdeval.timebase import SNIPPET_FRAMES
-from xdeval.video.extract.backbones.weights import OFFICIAL, weights_checksum
-from xdeval.video.extract.hub import find_snapshot
+from xdeval.timebase import SNIPPET_FRAMES, TimeBase
+from xdeval.video.decode.pictures import CROPS
+from xdeval.video.extract.backbones import BACKBONES
+from xdeval.video.extract.backbones.base import Backbone, PublishedBackbone
 
-OFFICIAL_CROPS = 5
-_STREAM = re.compile(r"(?:(?P<name>[\w-]+)=)?(?:hf:(?P<model>.+)|(?P<network>\w+))")
+_STREAM = re.compile(r"(?:(?P<name>[\w-]+)=)?(?P<backbone>\w+)(?::(?P<model>.+))?")
 
 WeightPaths = Mapping[str, PathLike] | None
 
 
 @dataclass(frozen=True)
-class Plan:
-    stream: str
+class StreamChoice:
+    name: str
     spec: StreamSpec
     weights: Path | None = None
     """The user's copy, in place of a download."""
 
+    @property
+    def folder(self) -> Path:
+        """Below a folder of features."""
+        return Path(self._layout.folder or self.name)
 
-def plans_for_streams(
-    streams: str | Iterable[str], *, crops: int, precision: Precision, weights: WeightPaths = None
-) -> list[Plan]:
-    """Each stream is NETWORK or hf:MODEL, with NAME= in front to give it another name."""
+    @property
+    def file_endings(self) -> list[str]:
+        """What follows the id in the name of each file that a video may have."""
+        own = self._layout.file_ending
+        return [own] if own else [str(number) for number in range(CROPS)]
+
+    @property
+    def _layout(self) -> type[Backbone]:
+        """Under another name, even one of the benchmark's streams is stored like any other."""
+        return BACKBONES[self.name] if self.name == self.spec.backbone else Backbone
+
+
+def choose_streams(
+    streams: str | Iterable[str],
+    *,
+    crops: int | None = None,
+    precision: Precision | None = None,
+    weights: WeightPaths = None,
+) -> list[StreamChoice]:
+    """Each is BACKBONE or BACKBONE:MODEL[@REVISION], with NAME= in front for another name."""
     _check_options(crops, precision)
     texts = streams.split(",") if isinstance(streams, str) else streams
-    parsed = [_parse(text.strip()) for text in texts]
-    names = [name for name, _, _ in parsed]
+    specs = [_adjusted(_parse(text.strip()), crops, precision) for text in texts]
+    names = [spec.name for spec in specs]
     if not names or first_repeat(names):
         raise InputError("list one or more streams, each once; NAME=STREAM gives another name")
-    paths, plans = _paths(weights, names), []
-    for name, network, model in parsed:
-        given, revision = paths.get(name), None
-        if model:
-            model = os.path.abspath(model) if os.path.isdir(model) else model
-            snapshot = find_snapshot(str(given or model))
-            checksum, revision = weights_checksum(snapshot.files), snapshot.revision
-        elif given and name != network:
-            checksum = weights_checksum([given])
-        else:
-            checksum = OFFICIAL[network].weights.checksum
-        spec = StreamSpec(
-            name=name,
-            backbone=network,
-            checksum=checksum,
-            crops=crops,
-            precision=precision,
-            model=model,
-            revision=revision,
-        )
-        plans.append(Plan(name, _adjusted(spec, crops, precision), given))
-    return plans
+    paths, choices = _paths(weights, names), []
+    for spec in specs:
+        given = paths.get(spec.name)
+        known = spec if spec.checksum else BACKBONES[spec.backbone].identified(spec, given)
+        choices.append(StreamChoice(spec.name, known, given))
+    return choices
 
 
-def plans_for_detector(
+def streams_of_detector(
     detector: Detector, *, crops: int | None, precision: Precision | None, weights: WeightPaths
-) -> list[Plan]:
+) -> list[StreamChoice]:
     """A stream with no spec is taken to be the benchmark's, if it has its name and width."""
     _check_options(crops, precision)
     if detector.stride != SNIPPET_FRAMES:
+        rows = TimeBase.of_stride(detector.stride).describe("row")
         raise InputError(
-            f"{detector.name} was trained on {describe_rows(detector.stride)}, which xdeval does "
-            "not extract; train it on features from `xdeval extract`"
+            f"{detector.name} was trained on {rows}, which xdeval does not extract; "
+            "train it on features from `xdeval extract`"
         )
-    paths, plans = _paths(weights, list(detector.streams)), []
+    paths, choices = _paths(weights, list(detector.streams)), []
     for name, width in detector.streams.items():
         with naming(detector.name):
-            spec = _declared(name, width, detector.specs.get(name))
-        plans.append(Plan(name, _adjusted(spec, crops, precision), paths.get(name)))
-    return plans
+            spec = detector.specs.get(name) or _benchmark_spec(name, width)
+            if spec.version != EXTRACTION_VERSION or spec.backbone not in BACKBONES:
+                raise InputError(
+                    f"its {name} features were extracted by another version of xdeval; "
+                    "use that version, or extract and train again"
+                )
+        spec = _adjusted(replace(spec, name=name, width=width), crops, precision)
+        choices.append(StreamChoice(name, spec, paths.get(name)))
+    return choices
 
 
-def _parse(text: str) -> tuple[str, str, str | None]:
+def _parse(text: str) -> StreamSpec:
+    """Its checksum is empty until the weights have been found."""
     match = _STREAM.fullmatch(text)
-    if not match or not (match["model"] or canonical(match["network"]) in OFFICIAL):
-        raise InputError(
-            f"unknown stream {text!r}; choose from {', '.join(OFFICIAL)}, or hf:OWNER/MODEL"
-        )
-    model = match["model"]
-    network = "hf" if model else canonical(match["network"])
-    usual = re.sub(r"[^\w-]+", "-", Path(os.path.abspath(model)).name) if model else network
-    name = canonical(match["name"] or usual)
-    if name in OFFICIAL and name != network:
-        raise InputError(f"{text}: {name} names an official stream; put another NAME= in front")
-    return name, network, model
+    backbone = canonical(match["backbone"]) if match else ""
+    if not match or backbone not in BACKBONES or BACKBONES[backbone].takes_model != (":" in text):
+        forms = [name + ":OWNER/MODEL" * each.takes_model for name, each in BACKBONES.items()]
+        raise InputError(f"unknown stream {text!r}; choose from {', '.join(forms)}")
+    model, revision = match["model"], None
+    if model and os.path.isdir(model):
+        model = os.path.abspath(model)
+    elif model:
+        model, _, revision = model.partition("@")
+    name = canonical(
+        match["name"] or (re.sub(r"[^\w-]+", "-", Path(model).name) if model else backbone)
+    )
+    if name != backbone and name in BACKBONES and BACKBONES[name].folder:
+        raise InputError(f"{text}: {name} names a built-in stream; put another NAME= in front")
+    return StreamSpec(
+        name=name,
+        backbone=backbone,
+        checksum="",
+        crops=CROPS,
+        precision="float32",
+        model=model,
+        revision=revision or None,
+    )
 
 
-def _declared(name: str, width: int, spec: StreamSpec | None) -> StreamSpec:
-    if spec:
-        if spec.version != EXTRACTION_VERSION or spec.backbone not in (*OFFICIAL, "hf"):
-            raise InputError(
-                f"its {name} features were extracted by another version of xdeval; "
-                "use that version, or extract and train again"
-            )
-        return spec
-    if OFFICIAL_WIDTHS.get(name) != width:
+def _benchmark_spec(name: str, width: int) -> StreamSpec:
+    backbone = BACKBONES.get(name)
+    if not (
+        backbone
+        and issubclass(backbone, PublishedBackbone)
+        and backbone.as_in_benchmark
+        and backbone.width == width
+    ):
         raise InputError(
-            f"takes the stream {name}:{width}, and records no spec for it; train it on features "
-            "from `xdeval extract`, or score your own features with `xdeval run`"
+            f"takes the stream {name}:{width}, which it does not say how to extract; train it on "
+            "features from `xdeval extract`, or score your own features with `xdeval run`"
         )
-    checksum = OFFICIAL[name].weights.checksum
-    return StreamSpec(backbone=name, checksum=checksum, crops=OFFICIAL_CROPS, precision="float32")
+    return backbone.identified(_parse(name), None)
 
 
 def _adjusted(spec: StreamSpec, crops: int | None, precision: Precision | None) -> StreamSpec:
-    crops = 1 if spec.backbone == "audio" else crops or spec.crops
+    crops = min(crops or spec.crops, BACKBONES[spec.backbone].most_crops)
     return replace(spec, crops=crops, precision=precision or spec.precision)
 
 
 def _check_options(crops: int | None, precision: Precision | None) -> None:
     choose("precision", precision or "float32", PRECISIONS)
-    if crops not in (None, 1, OFFICIAL_CROPS):
-        raise InputError(f"`crops=` is 1 or {OFFICIAL_CROPS}, not {crops}")
+    if crops not in (None, 1, CROPS):
+        raise InputError(f"`crops=` is 1 or {CROPS}, not {crops}")
 
 
 def _paths(weights: WeightPaths, streams: list[str]) -> dict[str, Path]:

@@ -1,8 +1,10 @@
 """Snippets in, rows of every stream out."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
@@ -10,30 +12,35 @@ import numpy as np
 
 from xdeval.accel.devices import choose_device
 from xdeval.arrays import Array
-from xdeval.detectors.checkpoints import read_tensors
-from xdeval.errors import InputError
 from xdeval.executors import read_ahead
 from xdeval.video.decode.files import Recording
-from xdeval.video.decode.snippets import Snippet
-from xdeval.video.extract.backbones.base import BACKBONES, Backbone
-from xdeval.video.extract.backbones.layers import Weights
-from xdeval.video.extract.backbones.weights import WeightsError, network_weights, require_checksum
-from xdeval.video.extract.choices import Plan
-from xdeval.video.extract.hub import find_snapshot
+from xdeval.video.decode.snippets import Snippet, Views
+from xdeval.video.extract.backbones import BACKBONES
+from xdeval.video.extract.backbones.base import Backbone, WeightsError
+from xdeval.video.extract.choices import StreamChoice
 
 SNIPPETS_AT_ONCE = 8
+# Each of glibc's settings by its environment variable: its number in malloc.h, and the bytes.
+ALLOCATOR_SETTINGS = {
+    "MALLOC_MMAP_THRESHOLD_": (-3, 32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": (-1, 256 * 2**20),
+}
 
 Rows = dict[str, Array]
 """Each stream's (crops, snippets, width) features."""
 
 
 class Extractor:
-    def __init__(self, plans: Sequence[Plan], device: str | None = None) -> None:
-        keep_freed_memory()
+    def __init__(self, choices: Sequence[StreamChoice], device: str | None = None) -> None:
         self._device = choose_device(device)
-        self._backbones = {plan.stream: load_backbone(plan, self._device) for plan in plans}
-        sides = {backbone.side for backbone in self._backbones.values()}
-        self.sides, self.listens = sides - {0}, 0 in sides
+        self._backbones = {each.name: _load_backbone(each, self._device) for each in choices}
+        backbones = self._backbones.values()
+        self.views: Views = {(frame, each.side) for each in backbones for frame in each.frames}
+        self.listens = any(each.listens for each in backbones)
+        self.specs = [
+            replace(choice.spec, width=backbone.width, frames=backbone.frames)
+            for choice, backbone in zip(choices, backbones, strict=True)
+        ]
 
     def __call__(self, snippets: Sequence[Snippet]) -> Rows:
         rows = {stream: backbone(snippets) for stream, backbone in self._backbones.items()}
@@ -46,39 +53,24 @@ class Extractor:
         self, recording: Recording, progress: Callable[[float], None] | None = None
     ) -> Iterator[Rows]:
         """One decode for all the streams, a few snippets at a time."""
-        snippets = recording.snippets(self.sides, sound=self.listens, progress=progress)
+        snippets = recording.snippets(self.views, sound=self.listens, progress=progress)
         batches = iter(lambda: list(islice(snippets, SNIPPETS_AT_ONCE)), [])
         # On a CPU, decoding beside the networks only disturbs their threads.
         yield from map(self, batches if self._device == "cpu" else read_ahead(batches))
 
 
-@lru_cache(maxsize=8)  # A worker is handed one video at a time, and keeps its networks.
-def load_backbone(plan: Plan, device: str) -> Backbone:
-    spec = plan.spec
-    if spec.backbone == "hf":
-        snapshot = find_snapshot(str(plan.weights or spec.model), spec.revision)
-        require_checksum(plan.stream, spec, plan.weights or spec.model, snapshot.files)
-        path = snapshot.folder
-    else:
-        path = network_weights(plan.stream, spec, plan.weights)
-    try:
-        if spec.backbone == "hf":
-            from xdeval.video.extract.backbones.hugging_face import ImageText
-
-            return ImageText(path, spec, device)
-        backbone, network = BACKBONES[spec.backbone]
-        return backbone(network(Weights(read_tensors(path))), spec, device)
-    except InputError as error:
-        raise WeightsError(f"{plan.weights or spec.model or path}: {error}") from None
-
-
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
-
-
 def keep_freed_memory() -> None:
-    """glibc would return a network's maps to the system after each clip, and fault them in again
-    page by page for the next. This holds up to 256 MB instead, for the whole process."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_MMAP_THRESHOLD, 32 * 2**20)
-        libc.mallopt(_TRIM_THRESHOLD, 256 * 2**20)
+    """Let this process and its workers keep up to 256 MB that they have freed, for reuse.
+
+    glibc would return a network's maps to the system after each clip, and fault them in again page
+    by page for the next. The commands call this. The library never does, as it is process-wide.
+    """
+    for variable, (number, size) in ALLOCATOR_SETTINGS.items():
+        if platform.libc_ver()[0] == "glibc" and variable not in os.environ:
+            os.environ[variable] = str(size)
+            ctypes.CDLL(None).mallopt(number, size)
+
+
+@lru_cache(maxsize=8)  # A worker is handed one video at a time, and keeps its networks.
+def _load_backbone(choice: StreamChoice, device: str) -> Backbone:
+    return BACKBONES[choice.spec.backbone].load(choice.spec, choice.weights, device)

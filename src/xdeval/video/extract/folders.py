@@ -31,13 +31,9 @@ from xdeval.video.decode.files import (
     require_distinct_names,
 )
 from xdeval.video.extract.agreement import Agreement, comparable, compare_features
-from xdeval.video.extract.backbones.weights import OFFICIAL, WeightsError
-from xdeval.video.extract.choices import OFFICIAL_CROPS, Plan, WeightPaths, plans_for_streams
+from xdeval.video.extract.backbones.base import WeightsError
+from xdeval.video.extract.choices import StreamChoice, WeightPaths, choose_streams
 from xdeval.video.extract.extractor import Extractor
-
-
-def stream_folder(stream: str) -> Path:
-    return Path(OFFICIAL[stream].folder if stream in OFFICIAL else stream)
 
 
 class RowWriter:
@@ -60,18 +56,18 @@ class RowWriter:
 @dataclass(frozen=True)
 class Target:
     out: Path
-    plan: Plan
+    choice: StreamChoice
     video_id: str
     video_checksum: str
 
     @property
     def files(self) -> list[Path]:
-        return self._possible_files[: self.plan.spec.crops]
+        return self._possible_files[: self.choice.spec.crops]
 
     @property
     def _possible_files(self) -> list[Path]:
-        endings = ["vggish"] if self.plan.stream == "audio" else range(OFFICIAL_CROPS)
-        folder = self.out / stream_folder(self.plan.stream)
+        endings = self.choice.file_endings
+        folder = self.out / self.choice.folder
         return [folder / f"{self.video_id}__{ending}.npy" for ending in endings]
 
     def current_record(self) -> ExtractionRecord | None:
@@ -84,13 +80,13 @@ class Target:
                     "choose another `out=`, or remove it"
                 )
             return None
-        same = (record.spec, record.video_checksum) == (self.plan.spec, self.video_checksum)
+        same = (record.spec, record.video_checksum) == (self.choice.spec, self.video_checksum)
         return record if same and record.files and record.files == self._checksums() else None
 
     @contextmanager
     def writer(self, recording: Recording) -> Iterator[RowWriter]:
         """Earlier features survive any failure before the last row."""
-        path, spec = record_path(self.files[0]), self.plan.spec
+        path, spec = record_path(self.files[0]), self.choice.spec
         with ExitStack() as stack:
             rows = RowWriter([stack.enter_context(atomic_write(file)) for file in self.files])
             yield rows
@@ -140,7 +136,7 @@ def extract_features(
     out: PathLike,
     *,
     streams: str | Iterable[str] = "rgb,audio",
-    crops: int = OFFICIAL_CROPS,
+    crops: int | None = None,
     precision: Precision = "float32",
     device: str | None = None,
     weights: WeightPaths = None,
@@ -155,19 +151,21 @@ def extract_features(
     """
     paths, folder = find_videos(videos), Path(os.path.abspath(out))
     require_distinct_names(paths)
-    plans = plans_for_streams(streams, crops=crops, precision=precision, weights=weights)
-    _require_findable(folder, plans)
+    choices = choose_streams(streams, crops=crops, precision=precision, weights=weights)
+    _require_findable(folder, choices)
     if device and not cluster:
         choose_device(device)
     if official := compare and find_features(compare):
-        comparable(official, [plan.stream for plan in plans], [video_name(p.name) for p in paths])
+        comparable(
+            official, [choice.name for choice in choices], [video_name(p.name) for p in paths]
+        )
     done: dict[Path, Extracted] = {}
 
     def advance(share: float) -> None:
         progress_within(progress, len(done), len(paths))(share)
 
     here = workers == 1 and cluster is None
-    work = partial(_extract, folder, plans, device, advance if here else None)
+    work = partial(_extract, folder, choices, device, advance if here else None)
     # Workers on a cluster have working folders of their own.
     given = {path if here else path.absolute(): path for path in paths}
     for job, outcome in run_jobs(work, given, workers=workers, cluster=cluster):
@@ -177,7 +175,7 @@ def extract_features(
         advance(0)
     any_features = any(video.snippets for video in done.values())
     agreement = compare_features(folder, official) if official and any_features else []
-    names = [plan.stream for plan in plans]
+    names = [choice.name for choice in choices]
     return Extraction(Path(out), names, [done[path] for path in paths], agreement)
 
 
@@ -190,19 +188,19 @@ def failure_message(video: Path, error: Exception) -> str:
     return str(error)
 
 
-def _require_findable(out: Path, plans: list[Plan]) -> None:
-    for plan in plans:
-        found = stream_of_folder(out.parts, stream_folder(plan.stream).parts)
-        if found != plan.stream and plan.stream != "audio":
+def _require_findable(out: Path, choices: list[StreamChoice]) -> None:
+    for choice in choices:
+        found = stream_of_folder(out.parts, choice.folder.parts)
+        if found != choice.name and choice.file_endings != ["vggish"]:
             raise InputError(
-                f"{out / stream_folder(plan.stream)} would be read back as the stream {found}, "
-                f"not {plan.stream}; choose another `out=`, or name the stream with NAME="
+                f"{out / choice.folder} would be read back as the stream {found}, "
+                f"not {choice.name}; choose another `out=`, or name the stream with NAME="
             )
 
 
 def _extract(
     out: Path,
-    plans: list[Plan],
+    choices: list[StreamChoice],
     device: str | None,
     progress: Callable[[float], None] | None,
     video: Path,
@@ -212,7 +210,7 @@ def _extract(
         if name.startswith(".") or not join_key(name):
             raise InputError("its features would not be found under this name; rename it")
         checksum = checksum_of([video])
-        targets = [Target(out, plan, name, checksum) for plan in plans]
+        targets = [Target(out, choice, name, checksum) for choice in choices]
         records = [target.current_record() for target in targets]
     current = [record for record in records if record]
     notes = [note for record in current for note in record.notes]
@@ -220,7 +218,7 @@ def _extract(
     stale = [target for target, record in zip(targets, records, strict=True) if not record]
     if not stale:
         return Extracted(video, "skipped", current[0].snippets, [*dict.fromkeys(notes)], damaged)
-    extractor, recording = Extractor([target.plan for target in stale], device), Recording(video)
+    extractor, recording = Extractor([target.choice for target in stale], device), Recording(video)
     with ExitStack() as stack:
         writers = [stack.enter_context(target.writer(recording)) for target in stale]
         for rows in extractor.read(recording, progress):

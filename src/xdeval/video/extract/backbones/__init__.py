@@ -1,1 +1,20 @@
-"""The networks that turn snippets into features."""
+"""The backbones by name. To add one, write its file and give it a line here."""
+
+from xdeval.assets import Asset
+from xdeval.video.extract.backbones.base import Backbone, PublishedBackbone
+from xdeval.video.extract.backbones.c3d import C3dBackbone
+from xdeval.video.extract.backbones.hugging_face import HubBackbone
+from xdeval.video.extract.backbones.i3d import FlowBackbone, RgbBackbone
+from xdeval.video.extract.backbones.vggish import AudioBackbone
+
+BACKBONES: dict[str, type[Backbone]] = {
+    "rgb": RgbBackbone,
+    "flow": FlowBackbone,
+    "c3d": C3dBackbone,
+    "audio": AudioBackbone,
+    "hf": HubBackbone,
+}
+
+
+def published_weights() -> list[Asset]:
+    return [each.published for each in BACKBONES.values() if issubclass(each, PublishedBackbone)]

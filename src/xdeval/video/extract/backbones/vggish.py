@@ -3,13 +3,20 @@
 The key names are those of harritaylor/torchvggish.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
+from xdeval.accel.frozen import Convolution, FullyConnected
+from xdeval.accel.pooling import MaxPool
 from xdeval.arrays import Array
-from xdeval.video.decode.sound import SAMPLE_RATE
-from xdeval.video.extract.backbones.layers import Convolution, FullyConnected, MaxPool, Weights
+from xdeval.assets import Asset
+from xdeval.video.decode.snippets import Snippet
+from xdeval.video.decode.sound import SAMPLE_RATE, WINDOW_SAMPLES
+from xdeval.video.extract.backbones.base import PublishedBackbone, Weights
 
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 BANDS, LOWEST_HERTZ, HIGHEST_HERTZ = 64, 125, 7500
@@ -18,6 +25,29 @@ LOG_OFFSET = 0.01
 CONVOLUTIONS = {0: 64, 3: 128, 6: 256, 8: 256, 11: 512, 13: 512}
 POOLS_AFTER = (0, 3, 8, 13)
 FULLY_CONNECTED = {0: 4096, 2: 4096, 4: 128}
+
+
+class AudioBackbone(PublishedBackbone):
+    width, folder, file_ending = 128, "vggish-features", "vggish"
+    listens, most_crops = True, 1
+    published = Asset(
+        "harritaylor/torchvggish",
+        "v0.1",
+        "vggish-10086976.pth",
+        "10086976245803799d9194e9a73d9b6c1549c71d1b80106f5cade5608a561f4b",
+        url="https://github.com/harritaylor/torchvggish/releases/download/v0.1/vggish-10086976.pth",
+    )
+
+    @staticmethod
+    def build(weights: Weights) -> nn.Module:
+        return VGGish(weights)
+
+    def embed(self, snippets: Sequence[Snippet]) -> Tensor:
+        silence = np.zeros(WINDOW_SAMPLES)
+        patches = [log_mel(silence if s.sound is None else s.sound) for s in snippets]
+        batch = torch.from_numpy(np.array(patches)).to(self.device, self.dtype)
+        rows: Tensor = self.network(batch[:, None])
+        return rows
 
 
 class VGGish(nn.Module):
@@ -33,7 +63,7 @@ class VGGish(nn.Module):
         inputs *= 6 * 4
         for number, outputs in FULLY_CONNECTED.items():
             matrix = weights.layer(f"embeddings.{number}", outputs, inputs)
-            self.head.append(FullyConnected(*matrix))
+            self.head.append(FullyConnected(*matrix, "relu"))
             inputs = outputs
 
     def forward(self, patches: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ twelve. See Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks",
 import torch
 from torch import Tensor, nn
 
-from xdeval.video.extract.backbones.layers import Convolution
+from xdeval.accel.frozen import Convolution
 
 # Six mixtures of the kernel's three frames, and of six input frames.
 KERNEL_MIX = (
@@ -69,7 +69,7 @@ class CubeConvolution(Convolution):
             kernels = torch.einsum("mt,oithw->moihw", mix, self.weight.double()).float()
             # Every output frame includes the second product once, so it carries the bias.
             self._planes = [
-                Convolution(kernel, self.bias * (place == 1), relu=False)
+                Convolution(kernel, self.bias * (place == 1), then="none")
                 for place, kernel in enumerate(kernels)
             ]
         return self._planes

@@ -1,0 +1,94 @@
+"""The files of a Hugging Face model, from the Hub or from a folder, and loading them safely."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xdeval.assets import cache_folder, checksum_of
+from xdeval.errors import DownloadError, InputError, require_extra
+from xdeval.files import write_text
+
+SETTINGS = ["config.json", "preprocessor_config.json", "processor_config.json"]
+TOKENIZER_FILES = ["tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt", "spiece.model"]
+# In order of preference. OpenAI's CLIP models have only the second.
+WEIGHT_FORMATS = ["model*.safetensors*", "pytorch_model*.bin*"]
+# Smaller files are hashed in less time than it takes to notice.
+LEAST_REMEMBERED_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    folder: Path
+    revision: str | None
+    files: list[Path]
+    """All that decides the features: the weights, and how pictures are prepared."""
+
+    def checksum(self) -> str:
+        """Hashing takes a second a gigabyte, so it is done again only once a file has changed."""
+        try:
+            states = [(str(file.resolve()), file.stat()) for file in self.files]
+            if sum(state.st_size for _, state in states) < LEAST_REMEMBERED_BYTES:
+                return checksum_of(self.files)
+            key = repr([(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in states])
+            note = cache_folder() / "checksums" / hashlib.sha256(key.encode()).hexdigest()
+            with suppress(OSError):
+                return note.read_text()
+            checksum = checksum_of(self.files)
+        except OSError as error:
+            raise InputError(f"cannot be read ({error.strerror}); copy it again") from None
+        with suppress(OSError):
+            write_text(note, checksum)
+        return checksum
+
+
+def find_snapshot(model: str, revision: str | None = None, *, text: bool = False) -> Snapshot:
+    """`model` is a folder or a name on the Hub. `text` also fetches its tokenizer."""
+    require_extra("transformers", extra="video", purpose=f"The model {model}")
+    local = os.path.isdir(model)
+    for pattern in WEIGHT_FORMATS:
+        wanted = [*SETTINGS, *TOKENIZER_FILES * text, pattern]
+        folder = Path(model) if local else _download(model, revision, wanted)
+        if weights := sorted(folder.glob(pattern)):
+            settings = [folder / name for name in SETTINGS if (folder / name).exists()]
+            return Snapshot(folder, None if local else folder.name, settings + weights)
+    raise InputError("holds no Transformers weights; give a model such as CLIP")
+
+
+def load_model(folder: Path) -> Any:
+    """Whole, and without running any code or pickle from the folder."""
+    from transformers import AutoModel
+
+    with reading_model():
+        model, report = AutoModel.from_pretrained(
+            folder, weights_only=True, trust_remote_code=False, output_loading_info=True
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"lacks {missing[0]}, which would be left random; use a whole model")
+    return model
+
+
+@contextmanager
+def reading_model() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Transformers and its file readers raise nearly anything.
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise InputError(f"cannot be loaded ({reason}); use a model such as CLIP") from None
+
+
+def _download(model: str, revision: str | None, patterns: Sequence[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(model, revision=revision, allow_patterns=list(patterns)))
+    except Exception as error:  # The Hub's errors share no base class with its HTTP client's.
+        name = f"{model}@{revision}" if revision else model
+        raise DownloadError(
+            f"{name} is no folder, and cannot be had from the Hugging Face Hub "
+            f"({type(error).__name__}); check the name and the network, or give its folder "
+            "with `weights={STREAM: DIR}`"
+        ) from None
