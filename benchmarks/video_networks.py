@@ -21,12 +21,13 @@ import torch
 from timing import race
 from torch import nn
 from torch.backends import cudnn
-from xdeval.video.extract.backbones.layers import Weights, channels_last
 
 from xdeval.accel.devices import PRECISIONS
+from xdeval.accel.frozen import channels_last
 from xdeval.detectors.checkpoints import read_tensors
 from xdeval.video.decode.sound import SAMPLE_RATE
-from xdeval.video.extract.backbones.base import BACKBONES, CLIPS_AT_ONCE
+from xdeval.video.extract.backbones import BACKBONES
+from xdeval.video.extract.backbones.base import CLIPS_AT_ONCE, Weights
 from xdeval.video.extract.backbones.vggish import log_mel
 
 ROUNDS = 9

@@ -9,7 +9,7 @@ STREAMS = {"rgb": 8, "audio": 4}
 
 
 @pytest.fixture
-def benchmark(shared):
+def benchmark(synthetic):
     return load_benchmark().subset(range(0, 800, 50))
 
 
@@ -68,13 +68,13 @@ def test_another_time_grid_is_one_problem_a_stream(tmp_path, benchmark, stride, 
     assert found(tmp_path, benchmark=benchmark, stride=stride) == []
 
 
-def test_training_videos_are_expected_only_of_a_stream_that_has_some(tmp_path, shared):
-    video = "Bad.Boys.1995__#00-26-51_00-27-53_label_B2-0-0"
+def test_training_videos_are_expected_only_of_a_stream_that_has_some(tmp_path, synthetic):
+    video = "Film.1__#0_label_A"
     write_video(tmp_path, video, 9)
     for crop in (0, 1):
         rgb_path(tmp_path, video, crop).rename(rgb_path(tmp_path, "own", crop))
     problems = found(tmp_path, benchmark=load_benchmark())
-    assert len(problems) == 3953
+    assert len(problems) == 199
     assert {problem[:2] for problem in problems} == {("missing", "audio")}
 
 
@@ -83,3 +83,18 @@ def test_own_videos_are_checked_against_each_other(tmp_path):
         write_video(tmp_path, video, 5)
     audio_path(tmp_path, "b").unlink()
     assert found(tmp_path) == [("missing", "audio", "b")]
+
+
+def test_values_far_from_the_official_scale(tmp_path):
+    def off_scale(**options):
+        problems = check_features(tmp_path, **options).problems
+        return [(problem.kind, problem.stream, problem.video) for problem in problems]
+
+    audio = {video: write_video(tmp_path, video, 5, widths=(1024, 128))[1] for video in "abc"}
+    save(audio_path(tmp_path, "a"), 0 * audio["a"])
+    assert off_scale() == []
+    save(audio_path(tmp_path, "b"), audio["b"] / 100)
+    assert off_scale() == [("wrong-scale", "audio", "b")]
+    for video, values in audio.items():
+        save(audio_path(tmp_path, video), (255 * values).astype("u1"))
+    assert off_scale() == [("wrong-scale", "audio", None)]

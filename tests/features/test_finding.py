@@ -107,3 +107,27 @@ def test_parse_streams():
     for text in ("clip", "rgb,rgb", "rgb:0", ""):
         with pytest.raises(InputError, match="NAME:WIDTH"):
             parse_streams(text)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ("UCF_Train_ten_crop_i3d/a_i3d UCF_Test_ten_crop_i3d/b_i3d", {"i3d": "a b"}),
+        ("UCF_Test_ten_crop_i3d/b_i3d", {"i3d": "b"}),
+        ("Abuse/a__0 Arson/b__0 Training_Normal_Videos_Anomaly/c__0", {"dataset": "a b c"}),
+        ("mine_train/a mine_test/b audio/a", {"audio": "a", "dataset": "a b"}),
+        ("one/a one/b two/a", {"one": "a b", "two": "a"}),
+        ("Fight/0 NonFight/0 Fight/1", {"dataset": "1 Fight-0 NonFight-0"}),
+        ("falls/0 slips/0 normal/0", {"dataset": "falls-0 normal-0 slips-0"}),
+        ("rgb/train/fight/0 rgb/val/normal/0", {"rgb": "train-fight-0 val-normal-0"}),
+        (
+            "one/fight/0 one/normal/0 two/fight/0 two/normal/0",
+            {"one": "fight-0 normal-0", "two": "fight-0 normal-0"},
+        ),
+    ],
+)
+def test_folders_of_splits_and_classes_are_no_streams(tmp_path, files, expected):
+    for name in files.split():
+        save(tmp_path / f"dataset/{name}.npy", np.ones((2, 3)))
+    index = find_features(tmp_path / "dataset")
+    assert {name: " ".join(index.videos([name])) for name in index.streams} == expected

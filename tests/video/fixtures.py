@@ -18,8 +18,9 @@ from xdeval.detectors import RELEASES
 from xdeval.detectors.checkpoints import network_detector
 from xdeval.detectors.networks.hlnet import HLNet
 from xdeval.features.provenance import stream_spec
-from xdeval.video import VideoDetector, extract_features
+from xdeval.video.detect.detector import VideoDetector
 from xdeval.video.extract.backbones import BACKBONES
+from xdeval.video.extract.folders import extract_features
 
 
 @pytest.fixture(scope="session")

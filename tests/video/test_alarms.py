@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage, stats
 
 from xdeval import InputError
-from xdeval.video import AlarmRule
+from xdeval.metrics.alarms import AlarmRule
 from xdeval.video.detect.calibrate import fit_threshold
 
 

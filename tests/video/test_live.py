@@ -8,10 +8,11 @@ import pytest
 from video.clips import Track, cut_short, flashes, noise, write_clip
 
 from xdeval import InputError
-from xdeval.video import Connection, Monitor, VideoDetector, watch
-from xdeval.video.decode.cameras import public_name
+from xdeval.video.decode.cameras import Connection, public_name
 from xdeval.video.detect import watching
-from xdeval.video.detect.monitor import Watcher
+from xdeval.video.detect.detector import VideoDetector
+from xdeval.video.detect.monitor import Monitor, Watcher
+from xdeval.video.detect.watching import watch
 
 pytest_plugins = ["video.fixtures"]
 

@@ -20,10 +20,10 @@ from xdeval.accel.fallback import tried_once
 from xdeval.assets import Asset, fetch
 from xdeval.detectors.checkpoints import read_tensors
 from xdeval.features import select_videos
-from xdeval.video import extract_features
 from xdeval.video.extract.backbones import BACKBONES
 from xdeval.video.extract.backbones.base import Weights
 from xdeval.video.extract.backbones.vggish import log_mel
+from xdeval.video.extract.folders import extract_features
 
 pytest_plugins = ["video.fixtures"]
 

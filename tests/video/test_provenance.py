@@ -5,7 +5,7 @@ from video.clips import write_clip
 
 from xdeval import InputError
 from xdeval.features.provenance import stream_spec
-from xdeval.video import extract_features
+from xdeval.video.extract.folders import extract_features
 
 pytest_plugins = ["video.fixtures"]
 

@@ -232,20 +232,12 @@ def check(
 
     Example: xdeval data check xd-features
     """
-    from xdeval.benchmark import Benchmark, LabelChoice
-    from xdeval.features import check_features, parse_streams
+    from xdeval.features import check_features
     from xdeval.report.table import printable
 
-    with progress_bar("ScoreOptions") as progress:
-        result = check_features(
-            folders,
-            streams=parse_streams(streams) if streams else None,
-            progress=progress,
-            benchmark=None
-            if videos.split == "all"
-            else Benchmark.of(LabelChoice(**videos.given).load()),
-            **time_grid(videos.stride, videos.segments),
-        )
+    keywords: dict[str, Any] = {"benchmark": "xd-violence"} | videos.keywords
+    with progress_bar("Reading") as progress:
+        result = check_features(folders, streams=streams, progress=progress, **keywords)
     problems = result.problems
     if as_json:
         print_json(result.to_dict())

@@ -36,7 +36,8 @@ from xdeval.errors import InputError, counted
 
 if TYPE_CHECKING:
     from xdeval.detectors import Mode
-    from xdeval.video import AlarmRule, VideoDetector
+    from xdeval.metrics.alarms import AlarmRule
+    from xdeval.video.detect.detector import VideoDetector
 
 VideoPaths = Annotated[
     list[Path], typer.Argument(metavar="VIDEOS...", help="Video files, or folders of them.")
@@ -56,7 +57,7 @@ class Networks:
     ] = None
 
     def __post_init__(self) -> None:
-        from xdeval.video import keep_freed_memory
+        from xdeval.video.extract.extractor import keep_freed_memory
 
         keep_freed_memory()
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
@@ -74,7 +75,7 @@ class Networks:
     def load(
         self, detector: str, mode: "Mode | None", window: int | None = None
     ) -> "VideoDetector":
-        from xdeval.video import VideoDetector
+        from xdeval.video.detect.detector import VideoDetector
 
         loaded = VideoDetector(
             detector,
@@ -105,7 +106,7 @@ class Alarms:
 
     @property
     def rule(self) -> "AlarmRule":
-        from xdeval.video import AlarmRule
+        from xdeval.metrics.alarms import AlarmRule
 
         return AlarmRule(**vars(self))
 
@@ -131,8 +132,8 @@ def extract(
 
     Example: xdeval extract videos --out features --streams rgb,audio
     """
-    from xdeval.video import extract_features
     from xdeval.video.extract.agreement import agreement_table
+    from xdeval.video.extract.folders import extract_features
 
     with progress_bar("Extracting") as progress:
         result = extract_features(
@@ -183,9 +184,9 @@ def detect(
 
     Example: xdeval detect film.mp4 --out events.html --out film.vtt
     """
-    from xdeval.video import detect_all, save_findings
     from xdeval.video.decode.files import find_videos
-    from xdeval.video.detect.outputs import check_output
+    from xdeval.video.detect.batch import detect_all
+    from xdeval.video.detect.outputs import check_output, save_findings
 
     paths, rule = find_videos(videos), alarms.rule
     for path in out or ():
@@ -220,7 +221,7 @@ def calibrate(
 
     Example: xdeval calibrate normal-footage --budget 2 --mode online
     """
-    from xdeval.video import calibrate_threshold
+    from xdeval.video.detect.calibrate import calibrate_threshold
 
     with progress_bar("Calibrating") as progress:
         detector = networks.load(**vars(scoring))
@@ -264,7 +265,8 @@ def stream(
 
     Example: xdeval stream rtsp://camera.local/live --crops 1 --threshold 0.8
     """
-    from xdeval.video import Connection, watch
+    from xdeval.video.decode.cameras import Connection
+    from xdeval.video.detect.watching import watch
 
     rule, connection, damaged = alarms.rule, Connection(input_format, timeout, reconnects), False
     notices = watch(source, networks.load(detector, "online"), rule, connection=connection)

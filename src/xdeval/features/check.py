@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Unpack
 
 from xdeval.benchmark import Benchmark
 from xdeval.benchmark.ids import join_key
-from xdeval.benchmark.loading import training_ids
+from xdeval.benchmark.loading import LabelChoice, LabelKeywords, training_ids
 from xdeval.features.index import FeatureIndex, Sources, find_features
-from xdeval.features.lengths import length_problems
-from xdeval.features.problems import FeatureError, Problem
-from xdeval.features.stored import StoredStream
-from xdeval.features.streams import OFFICIAL_WIDTHS
+from xdeval.features.provenance import time_of
+from xdeval.features.scale import OFFICIAL_SCALES, Range, scale_fault, scale_of
+from xdeval.features.selection import length_problems
+from xdeval.features.stored import FeatureError, Problem, StoredStream
+from xdeval.features.streams import OFFICIAL_WIDTHS, parse_streams
 from xdeval.features.survey import survey
 from xdeval.records import Result
-from xdeval.timebase import SNIPPET_FRAMES
+from xdeval.timebase import SNIPPET_FRAMES, TimeBase
 
 Progress = Callable[[int, int], None]
 """Called with the work done so far and the total."""
@@ -41,13 +43,18 @@ class FeatureCheck(Result):
 def check_features(
     features: Sources | FeatureIndex,
     *,
-    benchmark: Benchmark | None = None,
-    streams: Mapping[str, int] | None = None,
+    benchmark: Benchmark | str | None = None,
+    streams: Mapping[str, int] | str | None = None,
     stride: int | None = SNIPPET_FRAMES,
     progress: Progress | None = None,
+    **labels: Unpack[LabelKeywords],
 ) -> FeatureCheck:
-    """Without a benchmark, the streams are only checked against each other."""
+    """Without a benchmark or `annotations`, the streams are only checked against each other."""
     index = find_features(features)
+    streams = parse_streams(streams) if isinstance(streams, str) else streams
+    time = time_of(index, streams or index.streams, TimeBase.of_stride(stride))
+    if benchmark is not None or any(labels.values()):
+        benchmark = Benchmark.of(LabelChoice(benchmark=benchmark, **labels).load(time))
     usual = {name: OFFICIAL_WIDTHS.get(name) for name in index.streams}
     widths: Mapping[str, int | None] = streams or usual
     groups = _groups(index.videos(widths), benchmark)
@@ -65,10 +72,11 @@ def check_features(
     }
     found = survey(index, widths, expected)
     stored = [stream for video in found.videos for stream in video.streams]
+    for_released = benchmark is None or benchmark.dataset.name == "xd-violence"
     problems = [
         *found.problems,
-        *(length_problems(found.videos, benchmark, stride) if benchmark else ()),
-        *_value_problems(stored, progress),
+        *(length_problems(found.videos, benchmark, time) if benchmark else ()),
+        *_value_problems(stored, OFFICIAL_SCALES if for_released else {}, progress),
     ]
     summaries = [
         _summary(name, counts[name], [each for each in stored if each.stream == name])
@@ -87,12 +95,17 @@ def _groups(found: list[str], benchmark: Benchmark | None) -> dict[str, list[str
     return {"test": test, "train": train, "other": [v for v in rest if join_key(v) not in known]}
 
 
-def _value_problems(stored: list[StoredStream], progress: Progress | None) -> list[Problem]:
+def _value_problems(
+    stored: list[StoredStream], scales: Mapping[str, Range], progress: Progress | None
+) -> list[Problem]:
     def read(stream: StoredStream) -> tuple[Problem, ...]:
         try:
-            stream.load()
+            values = stream.load()
         except FeatureError as error:
             return error.problems
+        if stream.stream in scales and stream.width == OFFICIAL_WIDTHS[stream.stream]:
+            fault = scale_fault(scale_of(values), scales[stream.stream], "a released detector")
+            return (stream.problem("wrong-scale", fault),) if fault else ()
         return ()
 
     problems: list[Problem] = []
@@ -104,6 +117,13 @@ def _value_problems(stored: list[StoredStream], progress: Progress | None) -> li
             done += size
             if progress:
                 progress(done, total)
+    for name in scales:
+        off = [each for each in problems if (each.kind, each.stream) == ("wrong-scale", name)]
+        if len(off) > 1 and len(off) == sum(stream.stream == name for stream in stored):
+            problems = [
+                each for each in problems if (each.kind, each.stream) != ("wrong-scale", name)
+            ]
+            problems.append(replace(off[0], video=None, path=None))
     return problems
 
 

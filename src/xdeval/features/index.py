@@ -4,12 +4,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from xdeval.benchmark.classes import is_normal_word
 from xdeval.benchmark.ids import join_key, video_name
 from xdeval.errors import InputError, listing
-from xdeval.features.streams import canonical, stream_of_folder
+from xdeval.features.streams import canonical, is_known_stream, stream_of_folder
 from xdeval.files import PathLike
 
 Sources = PathLike | Mapping[str, PathLike] | Iterable[PathLike]
@@ -58,15 +59,58 @@ def find_features(sources: "Sources | FeatureIndex") -> FeatureIndex:
     """Search folders. A folder given as NAME=DIR, or in a mapping, is the whole of that stream."""
     if isinstance(sources, FeatureIndex):
         return sources
-    found: dict[str, Files] = defaultdict(lambda: defaultdict(list))
-    named: dict[str, Files] = defaultdict(lambda: defaultdict(list))
+    found: dict[str, list[FeatureFile]] = defaultdict(list)
+    named: dict[str, list[FeatureFile]] = defaultdict(list)
     for name, root in dict.fromkeys(_roots(sources)):
         files = list(_files_below(root))
         if not files:
             raise InputError(f"{root}: holds no .npy file; unpack the features, or check the path")
         for stream, file in files:
-            (named[name] if name else found[stream])[join_key(file.video)].append(file)
-    return FeatureIndex({name: dict(files) for name, files in sorted((found | named).items())})
+            (named[name] if name else found[stream]).append(file)
+    if parts := _parts_of_one_stream(found):
+        files_of_parts = [file for part in parts for file in found.pop(part)]
+        found[stream_of_folder(_common_folder(files_of_parts).parts, ())] += files_of_parts
+    return FeatureIndex({name: _by_video(files) for name, files in sorted((found | named).items())})
+
+
+def _parts_of_one_stream(found: Mapping[str, list[FeatureFile]]) -> list[str]:
+    """Streams describe the same videos. Folders that hold different ones divide a single stream."""
+    names = [name for name in found if not is_known_stream(name)]
+    if len(names) < 2:
+        return []
+    videos = [{join_key(file.video) for file in found[name]} for name in names]
+    disjoint = len(set().union(*videos)) == sum(map(len, videos))
+    # Numbered clips repeat their names in each class, but then lie beside the normal ones.
+    folders = [{file.path.parent for file in found[name]} for name in names]
+    classed = {f.parent for each in folders for f in each if _names_normal(f.name)}
+    beside_normal = all(folder.parent in classed for each in folders for folder in each)
+    shared = set.intersection(*({folder.parent for folder in each} for each in folders))
+    extracted = any(any(found[name][0].path.parent.glob("*.extraction.json")) for name in names)
+    return names if (disjoint or (beside_normal and shared)) and not extracted else []
+
+
+def _by_video(files: list[FeatureFile]) -> Files:
+    """Among class folders, Fight/0.npy and NonFight/0.npy are the videos Fight-0 and NonFight-0."""
+    by_name: Files = defaultdict(list)
+    for file in files:
+        by_name[join_key(file.video)].append(file)
+    if not any(map(_names_normal, {os.path.basename(os.path.dirname(f.path)) for f in files})):
+        return dict(by_name)
+    by_video: Files = defaultdict(list)
+    for namesakes in by_name.values():
+        common = _common_folder(namesakes)
+        for file in namesakes:
+            video = "-".join([*file.path.absolute().parent.relative_to(common).parts, file.video])
+            by_video[join_key(video)].append(replace(file, video=video))
+    return dict(by_video)
+
+
+def _names_normal(folder: str) -> bool:
+    return len(folder) > 2 and is_normal_word(folder)
+
+
+def _common_folder(files: Iterable[FeatureFile]) -> Path:
+    return Path(os.path.commonpath({file.path.absolute().parent for file in files}))
 
 
 def absolute_sources(sources: Sources) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from xdeval.features.index import FeatureIndex
 from xdeval.features.stored import StoredVideo
 from xdeval.features.streams import StreamSpec
 from xdeval.files import open_text, write_text
-from xdeval.timebase import SNIPPET_FRAMES
+from xdeval.timebase import EXTRACTED, SNIPPETS, TimeBase
 
 RECORD_VERSION = 2
 # The ending of a record's name, in this format and in format 1.
@@ -84,10 +84,11 @@ def video_paths(index: FeatureIndex) -> dict[str, PurePath]:
     return {video: PurePosixPath(path) for video, path in paths.items() if path}
 
 
-def is_resampled(index: FeatureIndex, streams: Iterable[str], stride: int | None) -> bool:
-    """Whether rows are snippets at 24 frames a second, whatever the videos' own rate was."""
+def time_of(index: FeatureIndex, streams: Iterable[str], stated: TimeBase) -> TimeBase:
+    """Extracted rows are snippets at 24 frames a second, whatever the videos' own rate was."""
     first_files = (next(iter(index.files(stream).values()))[0] for stream in streams)
-    return stride == SNIPPET_FRAMES and any(record_path(file.path).exists() for file in first_files)
+    extracted = stated == SNIPPETS and any(record_path(file.path).exists() for file in first_files)
+    return EXTRACTED if extracted else stated
 
 
 def stream_specs(videos: Sequence[StoredVideo]) -> dict[str, StreamSpec]:

@@ -1,15 +1,17 @@
 """The videos of a run, with every fault that their headers show refused before it starts."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from xdeval.arrays import Flags, Integers
 from xdeval.benchmark import Benchmark
 from xdeval.errors import InputError, listing
 from xdeval.features.index import FeatureIndex, Sources, find_features
-from xdeval.features.lengths import length_problems
-from xdeval.features.problems import refuse_any
-from xdeval.features.stored import StoredVideo
+from xdeval.features.stored import Problem, StoredStream, StoredVideo, refuse_any
 from xdeval.features.survey import survey
-from xdeval.timebase import SNIPPET_FRAMES
+from xdeval.timebase import SEGMENTS, SNIPPET_FRAMES, SNIPPETS, Grid, TimeBase
 
 
 def select_videos(
@@ -17,7 +19,7 @@ def select_videos(
     streams: Mapping[str, int],
     *,
     benchmark: Benchmark | None = None,
-    stride: int | None = SNIPPET_FRAMES,
+    time: TimeBase = SNIPPETS,
     partial: bool = False,
 ) -> list[StoredVideo]:
     """A benchmark's test videos in their official order, or without one, every video found.
@@ -35,6 +37,57 @@ def select_videos(
             f"{listing(index.videos(streams), 2)}); {remedy}"
         )
     found = survey(index, streams, dict.fromkeys(streams, present if partial else ids))
-    lengths = length_problems(found.videos, benchmark, stride) if benchmark else []
+    lengths = length_problems(found.videos, benchmark, time) if benchmark else []
     refuse_any(sorted([*found.problems, *lengths], key=lambda problem: bool(problem.video)))
     return found.videos
+
+
+def length_problems(
+    videos: Sequence[StoredVideo], benchmark: Benchmark, time: TimeBase
+) -> list[Problem]:
+    """Rows that do not fit the frame counts. Videos outside the benchmark are passed over."""
+    by_stream: dict[str, dict[str, StoredStream]] = defaultdict(dict)
+    known = set(benchmark.ids)
+    for video in videos:
+        for stored in video.streams if video.id in known else ():
+            by_stream[stored.stream][video.id] = stored
+    return [p for found in by_stream.values() for p in _stream_problems(found, benchmark, time)]
+
+
+def _stream_problems(
+    by_video: dict[str, StoredStream], benchmark: Benchmark, time: TimeBase
+) -> list[Problem]:
+    part = benchmark.only(by_video)
+    rows = np.array([by_video[video].rows for video in part.ids])
+    expected, problems = closest_grid(rows, part, [time]), []
+    if _fits(rows, expected).mean() <= 0.5:
+        measured = max(1, round(float(np.median(part.frame_counts / rows))))
+        nearest_power = 2 ** round(np.log2(measured))
+        strides = (SNIPPET_FRAMES, None, nearest_power, measured)
+        other = closest_grid(rows, part, list(map(TimeBase.of_stride, strides)))
+        if _fits(rows, other).mean() > 0.5:
+            option = f"`stride={other.time.stride}`"
+            message = (
+                f"is on another time grid: {other.time.describe('row')}, not "
+                f"{time.describe('row')}. If the detector expects that, give {option}"
+            )
+            expected = other
+            problems.append(Problem("time-grid", by_video[part.ids[0]].stream, None, message))
+    for place in np.flatnonzero(~_fits(rows, expected)):
+        message = (
+            f"has {rows[place]:,} rows, and its {part.frame_counts[place]:,} frames need "
+            f"{expected.counts[place]:,}; copy or extract it again"
+        )
+        problems.append(by_video[part.ids[place]].problem("wrong-length", message))
+    return problems
+
+
+def closest_grid(rows: Integers, benchmark: Benchmark, times: Sequence[TimeBase]) -> Grid:
+    """The first of the grids on these time bases that fits best. An exact count weighs double."""
+    grids = [grid for time in times for grid in benchmark.grids(time)]
+    return max(grids, key=lambda grid: _fits(rows, grid).sum() + (rows == grid.counts).sum())
+
+
+def _fits(rows: Integers, grid: Grid) -> Flags:
+    fits: Flags = abs(rows - grid.counts) <= 1 if grid.time.stride else rows == SEGMENTS
+    return fits

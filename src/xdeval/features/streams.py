@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from xdeval.benchmark.classes import is_normal_word, is_violent_word
 from xdeval.benchmark.ids import join_key
 from xdeval.errors import InputError
 
@@ -16,7 +17,13 @@ EXTRACTION_VERSION = 1
 _KNOWN_FOLDER = re.compile(
     r"(?:xd|ucf|all|i3d|test|train)*(rgb|flow|vggish|audio|c3d|clip)(?:s|test|train|feature|feat)*"
 )
-_SPLIT_FOLDERS = ("train", "test", "val")
+_RTFM_FOLDER = re.compile(r"[a-z]*(train|test)tencropi3d")
+# What folders and manifests call each part of a data set.
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 _STREAM = re.compile(r"([\w-]+)(?::([1-9]\d{0,5}))?")
 
 
@@ -72,11 +79,21 @@ def canonical(name: str) -> str:
 
 def stream_of_folder(root: Sequence[str], below: Sequence[str]) -> str:
     """The first known name from the given folder down, or else its first subfolder's name."""
-    own, inner = ([p for p in parts if p.lower() not in _SPLIT_FOLDERS] for parts in (root, below))
+    own, inner = ([p for p in parts if not _is_part_of_a_stream(p)] for parts in (root, below))
     for name in (*own[-1:], *inner):
         if known := _KNOWN_FOLDER.fullmatch(join_key(name)):
             return canonical(known[1])
-    return canonical((*inner, *own[-1:], "features")[0])
+    name = (*inner, *own[-1:], "features")[0]
+    return "i3d" if _RTFM_FOLDER.fullmatch(join_key(name)) else canonical(name)
+
+
+def is_known_stream(name: str) -> bool:
+    return name == "i3d" or bool(_KNOWN_FOLDER.fullmatch(name))
+
+
+def _is_part_of_a_stream(folder: str) -> bool:
+    names_a_class = len(folder) > 2 and (is_normal_word(folder) or is_violent_word(folder))
+    return names_a_class or folder.lower() in SPLITS
 
 
 def parse_streams(text: str) -> dict[str, int]:

@@ -12,8 +12,14 @@ from xdeval.arrays import read_npy_header, require_within_limit
 from xdeval.benchmark.ids import join_key
 from xdeval.errors import InputError, counted, listing
 from xdeval.features.index import FeatureFile, FeatureIndex
-from xdeval.features.problems import FeatureError, Kind, Problem
-from xdeval.features.stored import StoredArray, StoredStream, StoredVideo
+from xdeval.features.stored import (
+    FeatureError,
+    Kind,
+    Problem,
+    StoredArray,
+    StoredStream,
+    StoredVideo,
+)
 from xdeval.files import open_binary
 
 MOST_USUAL_CROPS = 10

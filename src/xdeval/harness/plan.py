@@ -12,8 +12,8 @@ from xdeval.benchmark.loading import LabelChoice, LabelKeywords
 from xdeval.detectors import Detector, Mode, Precision, Scorer, load_detector
 from xdeval.errors import InputError
 from xdeval.features import FeatureIndex, Sources, StoredVideo, find_features, select_videos
-from xdeval.features.lengths import closest_grid
-from xdeval.features.provenance import is_resampled, require_same_weights
+from xdeval.features.provenance import require_same_weights, time_of
+from xdeval.features.selection import closest_grid
 from xdeval.files import PathLike
 from xdeval.runs import Run
 from xdeval.scores import ScoreSet
@@ -51,7 +51,7 @@ class Plan:
         """Where a stream was a row long or short, the last score is cut or held."""
         counts = np.array([video.snippets for video in self.videos])
         if self.benchmark:
-            counts = closest_grid(counts, self.benchmark, [self.stride]).counts
+            counts = closest_grid(counts, self.benchmark, [TimeBase.of_stride(self.stride)]).counts
         values = {
             video.id: scores[video.id].take(np.arange(count), mode="clip")
             for video, count in zip(self.videos, counts, strict=True)
@@ -83,7 +83,11 @@ def plan_run(
     scorer = detector.scorer(mode, window=window, device=device, precision=precision)
     mode = detector.choose_mode(mode, window)
     videos = select_videos(
-        index, detector.streams, benchmark=benchmark, stride=stride, partial=partial
+        index,
+        detector.streams,
+        benchmark=benchmark,
+        time=TimeBase.of_stride(stride),
+        partial=partial,
     )
     require_same_weights(detector.name, detector.specs, videos)
     longest = max(videos, key=lambda video: video.snippets)
@@ -101,7 +105,7 @@ def plan_run(
         videos,
         benchmark,
         stride,
-        is_resampled(index, detector.streams, stride),
+        time_of(index, detector.streams, TimeBase.of_stride(stride)).resampled,
     )
 
 

@@ -13,6 +13,7 @@ from xdeval.errors import InputError, first_repeat, require_extra
 from xdeval.features import FeatureIndex, find_features, select_videos
 from xdeval.features.provenance import require_same_weights, stream_specs
 from xdeval.features.streams import canonical
+from xdeval.timebase import TimeBase
 from xdeval.training.learners import HLNetLearner, Learner, Ranking, Reconstruction, TopK
 from xdeval.training.recipes import method_of
 from xdeval.training.settings import Settings
@@ -83,7 +84,11 @@ def prepare(settings: Settings) -> Prepared:
     split = split_videos(data, index, _widths(settings, index, own or start))
     if split.test:
         select_videos(
-            index, split.streams, benchmark=split.test, stride=data.stride, partial=data.partial
+            index,
+            split.streams,
+            benchmark=split.test,
+            time=TimeBase.of_stride(data.stride),
+            partial=data.partial,
         )
     elif settings.recipe.select == "test":
         raise InputError(

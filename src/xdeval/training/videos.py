@@ -13,10 +13,10 @@ from xdeval.benchmark.labels import Video
 from xdeval.benchmark.loading import LabelChoice, load_benchmark, training_ids
 from xdeval.errors import InputError, counted, listing
 from xdeval.features import FeatureIndex, StoredVideo
-from xdeval.features.problems import refuse_any
-from xdeval.features.provenance import is_resampled
+from xdeval.features.provenance import time_of
+from xdeval.features.stored import refuse_any
 from xdeval.features.survey import survey
-from xdeval.timebase import EXTRACTED, TimeBase
+from xdeval.timebase import TimeBase
 from xdeval.training.manifest import read_manifest
 from xdeval.training.settings import Data
 
@@ -99,9 +99,7 @@ def _own_test_set(
     data: Data, index: FeatureIndex, widths: Mapping[str, int | None], held_out: dict[str, bool]
 ) -> Benchmark:
     """The annotated videos and the manifest's test videos. Lengths may come from the features."""
-    time = (
-        EXTRACTED if is_resampled(index, widths, data.stride) else TimeBase.of_stride(data.stride)
-    )
+    time = time_of(index, widths, TimeBase.of_stride(data.stride))
     labels = LabelChoice(
         benchmark=data.benchmark, protocol=data.protocol, annotations=data.annotations, fps=data.fps
     ).load(time)

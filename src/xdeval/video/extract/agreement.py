@@ -8,8 +8,7 @@ import numpy as np
 from xdeval.arrays import Array
 from xdeval.errors import InputError, listing
 from xdeval.features import FeatureIndex, Sources, find_features
-from xdeval.features.problems import refuse_any
-from xdeval.features.stored import StoredStream
+from xdeval.features.stored import StoredStream, refuse_any
 from xdeval.features.survey import survey
 from xdeval.report.table import Cell, Column, Row, Table
 
