@@ -1,16 +1,19 @@
 """The public benchmarks, their protocols and their pinned files, as rows of data."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from xdeval.assets import Asset
-from xdeval.benchmark.ids import codes_of
-from xdeval.benchmark.label_files import read_labels, with_frame_counts
-from xdeval.benchmark.labels import Dataset, Protocol, Video
+from xdeval.benchmark.ids import codes_of, video_name
+from xdeval.benchmark.label_files import read_labels, read_lengths, with_frame_counts
+from xdeval.benchmark.labels import Dataset, Protocol, Span, Video
 from xdeval.timebase import SNIPPET_FRAMES, XD_FPS
 
 _VERA = ("vera-framework/VERA", "fd17c0ff95e81964187088f014d8120d67cf3ddf")
 _VADCLIP = ("nwpu-zxr/VadCLIP", "f643c9132adcc0ea2aa549568ab30c49a45f0159")
+_VADTREE = ("wenlongli10/VADTree", "0b5c54eba0d746a232c70a97961bb7a9d684cce5")
+URF_HVAA = ("Rathgrith/NeurIPS_2025-URF-ZS-HVAA", "7561ea828b92b87b5f6f6d057c4848455e79e491")
 
 XD_ANNOTATIONS = Asset(
     "Roc-Ng/XD-Violence",
@@ -63,6 +66,42 @@ def _read_xd_violence(annotations: Path, lengths: Path) -> list[Video]:
     return with_frame_counts(read_labels(annotations).videos, frames) + normal
 
 
+def _read_ucf_crime(annotations: Path) -> list[Video]:
+    return read_labels(annotations).videos
+
+
+def _read_ubnormal(annotations: Path, lengths: Path) -> list[Video]:
+    return _one_frame_fewer(_read_pair(annotations, lengths))
+
+
+def _read_msad(annotations: Path, lengths: Path) -> list[Video]:
+    """The class is taken from the id, because one copy cuts `People_falling` to `People`."""
+
+    def with_class(video: Video) -> Video:
+        kind = video.id.rpartition("_")[0].replace("_", " ")
+        return replace(video, spans=tuple(replace(span, kind=kind) for span in video.spans))
+
+    return [with_class(video) for video in _read_pair(annotations, lengths)]
+
+
+def _read_msad_360(annotations: Path, lengths: Path) -> list[Video]:
+    return _one_frame_fewer(_read_msad(annotations, lengths))
+
+
+def _read_pair(annotations: Path, lengths: Path) -> list[Video]:
+    """Rows of `id class start end ...`, padded with -1, beside rows of `id first last class`."""
+    videos = []
+    for name, _, *cells in map(str.split, annotations.read_text().splitlines()):
+        ends = [int(cell) for cell in cells if cell != "-1"]
+        videos.append(Video(video_name(name), tuple(map(Span, ends[::2], ends[1::2]))))
+    return with_frame_counts(videos, read_lengths(lengths))
+
+
+def _one_frame_fewer(videos: list[Video]) -> list[Video]:
+    """URF-HVAA's lists hold each video's frame count where its last frame should stand."""
+    return [replace(video, frame_count=(video.frame_count or 0) - 1) for video in videos]
+
+
 def _by_name(*protocols: Protocol) -> dict[str, Protocol]:
     return {protocol.name: protocol for protocol in protocols}
 
@@ -72,6 +111,10 @@ def _ucf_snippets(name: str, extra: int, videos: str) -> Protocol:
     extras = {f"{video}_x264": extra for video in videos.split()}
     return Protocol(name, "roc_auc", SNIPPET_FRAMES, extra_blocks=extras, violent_first=True)
 
+
+_FROM_ONE = Protocol("official", "roc_auc", shift=(-1, 0))
+_LAVAD = Protocol("lavad", "roc_auc", shift=(0, 1))
+_LAVAD_WITH_EXTRA_FRAME = replace(_LAVAD, dropped_frames=-1)
 
 XD_VIOLENCE = Dataset(
     name="xd-violence",
@@ -102,11 +145,11 @@ UCF_CRIME = Dataset(
     title="UCF-Crime",
     fps=30,
     files=(UCF_ANNOTATIONS,),
-    read=lambda annotations: read_labels(annotations).videos,
+    read=_read_ucf_crime,
     training_list=UCF_TRAINING_LIST,
     protocols=_by_name(
-        Protocol("official", "roc_auc", shift=(-1, 0)),
-        Protocol("lavad", "roc_auc", shift=(0, 1)),
+        _FROM_ONE,
+        _LAVAD,
         _ucf_snippets(
             "i3d",
             -1,
@@ -118,5 +161,63 @@ UCF_CRIME = Dataset(
         ),
     ),
 )
+# The label vector in MSAD's own repository counts frames from 1.
+MSAD = Dataset(
+    name="msad",
+    title="MSAD",
+    fps=30,
+    files=(
+        Asset(
+            *_VADTREE,
+            "dataset_info/MSAD/annotations/Temporal_Anomaly_Annotation_for_Testing_Videos.txt",
+            "0ca99487bc44121fdbb8ed751ffbe5b1ec457f4697413e0d8820b1fe8560708c",
+        ),
+        Asset(
+            *_VADTREE,
+            "dataset_info/MSAD/annotations/anomaly_test.txt",
+            "63ba3dfc13202756800b49e00ee905009319f765be85b54a85453b15700bd571",
+        ),
+    ),
+    read=_read_msad,
+    protocols=_by_name(_FROM_ONE, _LAVAD),
+)
+MSAD_360 = Dataset(
+    name="msad-360",
+    title="MSAD-360",
+    fps=30,
+    files=(
+        Asset(
+            *URF_HVAA,
+            "data/MSAD/annotations/msad_anomaly_index.txt",
+            "a27264aef67abf1f904d00dcf2642d0b9b66e4416a56f17db975a19d003f3210",
+        ),
+        Asset(
+            *URF_HVAA,
+            "data/MSAD/annotations/test.txt",
+            "222160c25baf953ee9ecee2f04ec7ba05453f573c793185b2764118e2a672841",
+        ),
+    ),
+    read=_read_msad_360,
+    protocols=_by_name(_FROM_ONE, _LAVAD_WITH_EXTRA_FRAME),
+)
+UBNORMAL = Dataset(
+    name="ubnormal",
+    title="UBnormal",
+    fps=30,
+    files=(
+        Asset(
+            *URF_HVAA,
+            "data/UBNormal/annotations/temporal.txt",
+            "11ab13381aa42336d047e4cae2aa67fd6e882f41f7ed6a31cff3271e32d23009",
+        ),
+        Asset(
+            *URF_HVAA,
+            "data/UBNormal/annotations/test.txt",
+            "de015dde8e958ea82d7fdb43596e746f4464a473a37384960f4e8ee745a4389f",
+        ),
+    ),
+    read=_read_ubnormal,
+    protocols=_by_name(replace(_LAVAD, name="official"), _LAVAD_WITH_EXTRA_FRAME),
+)
 
-DATASETS = {dataset.name: dataset for dataset in (XD_VIOLENCE, UCF_CRIME)}
+DATASETS = {dataset.name: dataset for dataset in (XD_VIOLENCE, UCF_CRIME, MSAD, MSAD_360, UBNORMAL)}
