@@ -5,7 +5,7 @@ import numpy as np
 import xdeval
 from xdeval.align import Options, align
 from xdeval.assets import fetch
-from xdeval.evaluation.reproduce import PUBLIC_SCORES
+from xdeval.evaluation.published import PUBLIC_SCORES
 
 
 def public_path(index):

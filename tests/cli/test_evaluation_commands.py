@@ -76,7 +76,7 @@ def test_compare_groups_seeds_by_name(cli, off, on, tmp_path):
         ("lr=1", 2),
     ]
     assert result["differences"][0]["ap_difference"] == pytest.approx(-2.33494761)
-    assert result["systems"][0].keys() == json.loads(cli("eval", off, "--json").out).keys()
+    assert result["systems"][0].keys() < json.loads(cli("eval", off, "--json").out).keys()
 
 
 @pytest.mark.parametrize("form", ["terminal", "markdown", "csv", "latex"])

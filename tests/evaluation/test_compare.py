@@ -91,5 +91,5 @@ def test_mistakes_by_hand(tmp_path):
         pytest.approx((0, 32, 48, 20 * 9 / 14))
     ]
     assert [dataclasses.astuple(alarm) for alarm in mistakes.false_alarms] == [
-        pytest.approx((1, 16, 32, 80 / 5 + 20 / 14))
+        pytest.approx((1, 16, 32, 80 / 5))
     ]

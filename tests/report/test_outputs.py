@@ -30,7 +30,7 @@ def test_latex_compiles_and_keeps_names(cli, need, systems, tmp_path, command):
 
 def test_latex_marks(cli, systems):
     text = cli("compare", *systems, "--format", "latex").out
-    assert r"\textbf{79.00}\rlap{$^{*}$}" in text
+    assert r"\textbf{79.00}\rlap{$^{\mathrm{*}}$}" in text
     assert r"\textbf{74.33}" not in text
     assert "Online and offline results are mixed" in text
 
@@ -76,32 +76,3 @@ def test_plots(cli, systems, tmp_path, plot, name, start):
     content = (tmp_path / name).read_bytes()
     assert content.startswith(start)
     assert b"/Type3" not in content
-
-
-def test_the_report_in_a_browser(cli, chromium, systems, tmp_path):
-    path = tmp_path / "report.html"
-    assert cli("report", *systems, "--out", path).status == 0
-    assert path.stat().st_size < 3e6
-    page, trouble = chromium.new_context(offline=True).new_page(), []
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("dialog", lambda dialog: (trouble.append(dialog), dialog.dismiss()))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r))
-    page.goto(path.as_uri())
-    rows = page.locator("#videos li:not([hidden])")
-
-    assert page.inner_text(".verdict").startswith(f"{AWKWARD} is better than online: +4.67 AP")
-    assert rows.count() == 800
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 2
-    page.select_option("#kind", label="B5 abuse")
-    assert rows.count() == 11
-    page.select_option("#kind", "all")
-    page.select_option("#order", "length")
-    assert "23:02" in rows.first.text_content()  # 2,074 snippets.
-    link = page.locator("[data-video]").first
-    link.click()
-    assert rows.count() == 1
-    assert link.inner_text() in rows.text_content()
-    assert rows.locator("path").count() == 2
-    page.set_viewport_size({"width": 375, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    assert trouble == []

@@ -16,6 +16,7 @@ COMMANDS = {
     "breakdown": "evaluating.breakdown",
     "events": "evaluating.events",
     "segments": "evaluating.segments",
+    "table": "evaluating.table",
     "report": "figures.report",
     "convert": "evaluating.convert",
     "labels": "evaluating.labels",

@@ -1,7 +1,7 @@
 """The commands that score saved results."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,21 +17,26 @@ from xdeval.cli.options import (
     ScoreOptions,
     ScoresPath,
     SystemArguments,
-    Traits,
     option,
 )
-from xdeval.cli.output import Output, announce_file, json_text, print_json, protect_inputs
+from xdeval.cli.output import Output, announce, announce_file, json_text, print_json, tell
+from xdeval.cli.systems import SystemOptions
 from xdeval.errors import InputError, counted
 from xdeval.files import atomic_write
+
+if TYPE_CHECKING:
+    from xdeval.report.table import Table
 
 
 def evaluate(
     scores: Annotated[
-        str, typer.Argument(metavar="SCORES", help="A score file or folder, or NAME=A,B,C.")
+        str,
+        typer.Argument(
+            metavar="SCORES", help="A score file, a folder, public:NAME, or NAME=A,B,C."
+        ),
     ],
     output: Output,
-    reading: ScoreOptions,
-    traits: Traits,
+    reading: SystemOptions,
     intervals: Intervals,
     published: Published = False,
 ) -> None:
@@ -42,7 +47,7 @@ def evaluate(
     from xdeval.evaluation.compare import compare_systems
     from xdeval.report.terminal import evaluation_summary
 
-    loaded = systems.load([scores], reading, traits, output.out)
+    loaded = systems.load([scores], reading, output.out)
     comparison = compare_systems(loaded, intervals.over(loaded[0].benchmark))
     (result,) = comparison.systems
     if output.form == "json":
@@ -52,14 +57,13 @@ def evaluate(
     else:
         from xdeval.report.results import comparison_table
 
-        output.show(result.to_dict(), comparison_table(comparison, published=published))
+        _show(output, result.to_dict(), comparison_table(comparison, published=published))
 
 
 def compare(
     arguments: SystemArguments,
     output: Output,
-    reading: ScoreOptions,
-    traits: Traits,
+    reading: SystemOptions,
     intervals: Intervals,
     published: Published = False,
 ) -> None:
@@ -72,18 +76,17 @@ def compare(
     from xdeval.report.table import printable
     from xdeval.report.wording import verdicts
 
-    loaded = systems.load(arguments, reading, traits, output.out)
+    loaded = systems.load(arguments, reading, output.out)
     comparison = compare_systems(loaded, intervals.over(loaded[0].benchmark))
     table = comparison_table(comparison, published=published, differences=output.form != "terminal")
     preface = "".join(f"{printable(verdict)}\n" for verdict in verdicts(comparison))
-    output.show(comparison.to_dict(), table, preface=preface and f"{preface}\n")
+    _show(output, comparison.to_dict(), table, preface=preface and f"{preface}\n")
 
 
 def breakdown(
     arguments: SystemArguments,
     output: Output,
-    reading: ScoreOptions,
-    traits: Traits,
+    reading: SystemOptions,
     intervals: Intervals,
 ) -> None:
     """Show where a figure comes from: by class, origin and protocol.
@@ -93,12 +96,46 @@ def breakdown(
     from xdeval.evaluation.breakdown import break_down
     from xdeval.report.results import breakdown_table
 
-    loaded = systems.load(arguments, reading, traits, output.out)
-    benchmark = loaded[0].benchmark
-    resampling = intervals.over(benchmark)
-    results = [break_down(system, resampling) for system in loaded]
-    record = {"systems": [result.to_dict() for result in results]}
-    output.show(record, breakdown_table(results, benchmark.protocol.headline))
+    loaded = systems.load(arguments, reading, output.out)
+    results = break_down(loaded, intervals.over(loaded[0].benchmark))
+    output.show(results.to_dict(), breakdown_table(results.systems))
+
+
+def table(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A table's TOML file, or a saved result.")
+    ],
+    output: Output,
+    intervals: Intervals,
+) -> None:
+    """Build a paper's main table, with benchmarks side by side, or show a saved result.
+
+    Example: xdeval table paper.toml --out results.tex
+    """
+    from xdeval.evaluation.paper import PaperFile
+    from xdeval.evaluation.results import load_result
+    from xdeval.report import paper
+
+    if file.suffix.lower() == ".json":
+        if intervals != Intervals():
+            raise InputError("a saved result keeps its own intervals; leave out their options")
+        systems.protect(output.out, [file])
+        result = load_result(file)
+    else:
+        described = PaperFile.read(file)
+        systems.protect(output.out, described.inputs)
+        result = described.evaluate(**vars(intervals))
+    _show(output, result.to_dict(), paper.table(result))
+
+
+def _show(output: Output, record: dict[str, Any], shown: "Table", *, preface: str = "") -> None:
+    """LaTeX that cites papers gets their entries in xdeval.bib beside it."""
+    if output.form == "latex" and output.out:
+        if bibliography := shown.save_bibtex(output.out.parent):
+            announce(bibliography, "; add it to your \\bibliography")
+    elif output.form == "latex" and shown.to_bibtex():
+        tell("note", ["With --out FILE.tex, the papers that it cites go into xdeval.bib."])
+    output.show(record, shown, preface=preface)
 
 
 def events(
@@ -123,7 +160,7 @@ def events(
     from xdeval.report.terminal import events_summary
 
     result = evaluate_events(
-        scores,
+        str(scores),
         threshold=threshold,
         budget=budget,
         off_threshold=off_threshold,
@@ -150,9 +187,10 @@ def segments(
     Example: xdeval segments class_scores.npz
     """
     from xdeval.evaluation.segments import segment_map
+    from xdeval.evaluation.systems import input_paths, with_options
     from xdeval.report.results import segments_table
 
-    protect_inputs(output.out, [scores, reading.annotations, reading.list_file])
+    systems.protect(output.out, input_paths(with_options(scores, **reading.keywords)))
     names = [name.strip() for name in classes.split(",")] if classes else None
     result = segment_map(scores, classes=names, **reading.keywords)
     output.show(result.to_dict(), segments_table(result))
@@ -163,37 +201,44 @@ def reproduce(output: Output) -> None:
 
     Example: xdeval reproduce
     """
-    from xdeval.evaluation import reproduce as public
+    from xdeval.evaluation import paper
     from xdeval.report.results import reproduction_table
 
-    rows = list(public.reproduce())
-    output.show({"results": [row.to_dict() for row in rows]}, reproduction_table(rows))
+    systems.protect(output.out, [])
+    result = paper.reproduce()
+    output.show(result.to_dict(), reproduction_table(result))
+    if result.missing:
+        tell("error", result.missing)
+        raise typer.Exit(1)
 
 
 def convert(
     scores: ScoresPath,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The .npz file to write.")],
-    reading: ScoreOptions,
-    traits: Traits,
+    reading: SystemOptions,
     as_json: Json = False,
 ) -> None:
     """Save scores in xdeval's own format: an .npz keyed by video id.
 
     Example: xdeval convert flat.npy scores.npz --list rgb_test.list --mode offline
     """
+    from xdeval.evaluation.systems import TRAINED_ON_TEST
     from xdeval.scores import save_scores
 
     if out.suffix.lower() != ".npz":
         raise InputError(f"{out}: the format is .npz; end the name with that")
     if reading.smooth or reading.fit:
         raise InputError("convert keeps scores as they were saved; give --smooth or --fit to eval")
-    aligned, *others = systems.load([str(scores)], reading, traits, out)[0].runs
+    aligned, *others = systems.load([str(scores)], reading, out)[0].runs
     if others:
         raise InputError(f"{scores}: holds several runs; convert one seed's folder")
+    if aligned.source.decisions.smooth or aligned.source.decisions.fitted:
+        raise InputError(f"{scores} is smoothed or fitted when it is read; give it by name instead")
     save_scores(aligned.source, out)
     videos, whole = len(aligned.benchmark.ids), aligned.benchmark.subset_of
     subset = f" (a SUBSET of {whole:,})" if whole else ""
     alignment, notes = aligned.describe(), aligned.source.decisions.notes
+    notes += (TRAINED_ON_TEST,) * aligned.source.info.trained_on_test
     detail = "\n".join([f": {counted(videos, 'video')}{subset}; {alignment}", *notes])
     announce_file(
         out, as_json, detail, videos=videos, subset_of=whole, alignment=alignment, notes=notes
@@ -214,7 +259,7 @@ def labels(
     from xdeval.benchmark import Benchmark, LabelChoice
     from xdeval.benchmark.order import ORDER_TITLES
 
-    protect_inputs(out, [choice.annotations, choice.lengths])
+    systems.protect(out, [choice.annotations, choice.lengths])
     loaded = Benchmark.of(LabelChoice(**choice.given).load())
     vector = loaded.frame_labels()
     with atomic_write(out) as file:

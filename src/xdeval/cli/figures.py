@@ -8,19 +8,17 @@ from xdeval.cli.options import (
     Intervals,
     Json,
     Published,
-    ScoreOptions,
     SystemArguments,
-    Traits,
     option,
 )
 from xdeval.cli.output import announce_file
-from xdeval.files import write_text
+from xdeval.cli.systems import SystemOptions
+from xdeval.files import require_writable, write_text
 
 
 def report(
     arguments: SystemArguments,
-    reading: ScoreOptions,
-    traits: Traits,
+    reading: SystemOptions,
     intervals: Intervals,
     out: Annotated[Path, option("The page to write.", "FILE")] = Path("report.html"),
     published: Published = False,
@@ -33,7 +31,8 @@ def report(
     from xdeval.evaluation.compare import compare_systems
     from xdeval.report.html import report_page
 
-    loaded = systems.load(arguments, reading, traits, out)
+    require_writable(out)
+    loaded = systems.load(arguments, reading, out)
     resampling = intervals.over(loaded[0].benchmark)
     comparison = compare_systems(loaded, resampling)
     write_text(out, report_page(loaded, comparison, resampling, published=published))
@@ -45,58 +44,64 @@ FigurePath = Annotated[Path, option("A .pdf, .svg or .png file.", "FILE")]
 
 def curves(
     arguments: SystemArguments,
-    reading: ScoreOptions,
-    traits: Traits,
+    reading: SystemOptions,
+    kind: Annotated[
+        str | None, option("Precision-recall or ROC; by default, the headline's.", "pr|roc")
+    ] = None,
     out: FigurePath = Path("curves.pdf"),
     as_json: Json = False,
 ) -> None:
-    """Precision-recall curves.
+    """Precision-recall curves, or ROC curves where ROC AUC is the headline.
 
     Example: xdeval plot curves base.npy ours.npz --out curves.pdf
     """
     from xdeval.report import plots
 
-    plots.save_figure(plots.precision_recall(systems.load(arguments, reading, traits)), out)
+    plots.require_figure_path(out)
+    plots.save_figure(plots.curves(systems.load(arguments, reading, out), kind), out)
     announce_file(out, as_json)
 
 
 def classes(
     arguments: SystemArguments,
-    reading: ScoreOptions,
-    traits: Traits,
+    reading: SystemOptions,
     intervals: Intervals,
     out: FigurePath = Path("classes.pdf"),
     as_json: Json = False,
 ) -> None:
-    """AP for each class, as bars with intervals.
+    """The headline metric for each class, as bars with intervals.
 
     Example: xdeval plot classes base.npy ours.npz --out classes.svg
     """
-    from xdeval.evaluation.breakdown import CLASS, measure_slices
     from xdeval.report import plots
 
-    loaded = systems.load(arguments, reading, traits)
-    resampling = intervals.over(loaded[0].benchmark)
-    figures = [measure_slices(system, resampling, [CLASS]) for system in loaded]
-    plots.save_figure(plots.class_bars([system.setting for system in loaded], figures), out)
+    plots.require_figure_path(out)
+    loaded = systems.load(arguments, reading, out)
+    plots.save_figure(plots.class_bars(loaded, intervals.over(loaded[0].benchmark)), out)
     announce_file(out, as_json)
 
 
 def timeline(
     arguments: SystemArguments,
-    video: Annotated[str, option("A video's id, or a part of it that no other id has.", "ID")],
-    reading: ScoreOptions,
-    traits: Traits,
+    video: Annotated[
+        list[str], option("A video's id, or a part that no other id has. May be repeated.", "ID")
+    ],
+    reading: SystemOptions,
+    frames: Annotated[
+        Path | None, option("A folder with the videos, to show frames from them.", "DIR")
+    ] = None,
+    columns: Annotated[int | None, option("How many videos stand side by side.", "N")] = None,
     out: FigurePath = Path("timeline.pdf"),
     as_json: Json = False,
 ) -> None:
-    """One video's scores over its labels.
+    """Scores over labels, in a panel for each video.
 
     Example: xdeval plot timeline base.npy ours.npz --video S-7rRLrxnVQ --out video.png
     """
-    from xdeval.align.names import find_video
     from xdeval.report import plots
 
-    loaded = systems.load(arguments, reading, traits)
-    plots.save_figure(plots.timeline(loaded, find_video(video, loaded[0].benchmark.ids)), out)
+    plots.require_figure_path(out)
+    systems.protect(out, [frames])
+    loaded = systems.load(arguments, reading, out)
+    plots.save_figure(plots.timelines(loaded, video, frames, columns), out)
     announce_file(out, as_json)

@@ -22,7 +22,9 @@ def option(text: str, metavar: str | None, *names: str) -> Any:
 
 
 Json = Annotated[bool, option("Print one JSON object and nothing else.", None, "--json")]
-BenchmarkName = Annotated[str | None, option("xd-violence or ucf-crime.", "NAME", "--benchmark")]
+BenchmarkName = Annotated[
+    str | None, option("xd-violence, ucf-crime, msad, msad-360 or ubnormal.", "NAME", "--benchmark")
+]
 ProtocolName = Annotated[str | None, option("official, vadclip or lavad.", "NAME", "--protocol")]
 AnnotationsFile = Annotated[
     Path | None, option("Your own labels, used with no download.", "FILE", "--annotations")
@@ -43,7 +45,8 @@ SystemArguments = Annotated[
     list[str],
     typer.Argument(
         metavar="SYSTEMS...",
-        help="Each is SCORES, NAME=SCORES, or for several seeds NAME=A,B,C or 'NAME=runs/*.npz'.",
+        help="Each is SCORES, public:SET, NAME=SCORES, or for several seeds NAME=A,B,C or "
+        "'NAME=runs/*.npz'.",
     ),
 ]
 
@@ -92,14 +95,6 @@ class ScoreOptions(LabelOptions):
         keywords: Any = vars(self) | {"check_order": not self.no_order_check}
         del keywords["no_order_check"]
         return keywords  # type: ignore[no-any-return]
-
-
-@dataclass(frozen=True)
-class Traits:
-    modality: Annotated[
-        list[str] | None, option("The input, such as rgb+audio.", "[NAME=]TEXT")
-    ] = None
-    mode: Annotated[list[str] | None, option("offline or online.", "[NAME=]MODE")] = None
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,6 @@ def _train(out: Path, as_json: bool) -> None:
 
 
 def _evaluate(out: Path, as_json: bool) -> None:
-    from xdeval.align import Options
     from xdeval.evaluation.compare import compare_systems
     from xdeval.evaluation.measuring import Resampling
     from xdeval.evaluation.synthetic import write_demo
@@ -48,7 +47,7 @@ def _evaluate(out: Path, as_json: bool) -> None:
     from xdeval.report.wording import verdicts
 
     files = write_demo(out)
-    loaded = load_systems(files.systems, Options(annotations=files.annotations))
+    loaded = load_systems(files.systems, annotations=files.annotations)
     systems = [system.described(synthetic=True) for system in loaded]
     resampling = Resampling(systems[0].benchmark)
     comparison = compare_systems(systems, resampling)
@@ -82,7 +81,7 @@ def fetch(
     from xdeval import assets
     from xdeval.benchmark.catalog import DATASETS
     from xdeval.detectors.released import RELEASES
-    from xdeval.evaluation.reproduce import PUBLIC_SCORES
+    from xdeval.evaluation.published import PUBLIC_SCORES
 
     wanted = [asset for dataset in DATASETS.values() for asset in dataset.assets]
     if everything:

@@ -1,27 +1,36 @@
 """Where a figure comes from: slices of the test set, references, and other protocols."""
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
-from xdeval.align import Keywords, Options, Timeline
+from xdeval.align import Keywords, Timeline
 from xdeval.arrays import Flags
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.ids import codes_of, is_youtube, source_of
 from xdeval.benchmark.loading import training_ids
-from xdeval.evaluation.measuring import RESAMPLES, Resampling, measure
-from xdeval.evaluation.results import Figures, Setting
-from xdeval.evaluation.systems import System
-
-FALSE_ALARM_THRESHOLD = 0.5
+from xdeval.evaluation.compare import evaluate_system
+from xdeval.evaluation.measuring import (
+    RESAMPLES,
+    Estimate,
+    Resampling,
+    false_alarm_rate,
+    measure,
+    within_video_auc,
+)
+from xdeval.evaluation.results import Evaluation, Figures, WholeResult
+from xdeval.evaluation.systems import System, with_options
+from xdeval.metrics.curves import Metric
 
 VIDEOS = "Videos"
 CLASS = "Class videos alone"
 CLASS_WITH_NORMAL = "Class and normal videos"
 REFERENCE = "References"
 PROTOCOL = "Protocols"
+GROUPS = (VIDEOS, CLASS, CLASS_WITH_NORMAL, REFERENCE, PROTOCOL)
+VIOLENT_ONLY = "violent only"
 VIDEO_MEAN = "each video's mean score"
 
 
@@ -29,20 +38,41 @@ VIDEO_MEAN = "each video's mean score"
 class Slice(Figures):
     group: str
     name: str
+    headline: Metric
+    """That of the protocol under which it was measured."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Breakdown(Setting):
+class Breakdown(Evaluation):
     slices: tuple[Slice, ...]
     classification_ap: float
     """The AP left when every frame gets its video's mean score."""
     localisation_ap: float
     """What the scores' course within videos adds to that."""
+    within_video_auc: float | None
+    """The mean of each video's own ROC AUC, so that telling videos apart earns nothing."""
+    weighted_within_video_auc: float | None
+    """The same, with each video weighted by its pairs of a violent and a normal frame."""
+    mixed_videos: int
+    """The videos that have both kinds of frame, and so an AUC of their own."""
     false_alarm_rate: float | None
     """Percent of normal videos' frames at 0.5 or more. None unless scores lie in [0, 1]."""
+    estimates: dict[str, Estimate]
+    """The violent-only figures and the three above, with their spreads and intervals."""
 
     def slice(self, group: str, name: str) -> Slice | None:
         return next((s for s in self.slices if (s.group, s.name) == (group, name)), None)
+
+    @property
+    def weakest_class(self) -> Slice | None:
+        classes = [part for part in self.slices if part.group == CLASS]
+        defined = [part for part in classes if part.value(self.headline) is not None]
+        return min(defined, key=lambda p: p.value(self.headline) or 0) if defined[1:] else None
+
+
+@dataclass(frozen=True)
+class Breakdowns(WholeResult):
+    systems: tuple[Breakdown, ...]
 
 
 def breakdown(
@@ -54,68 +84,73 @@ def breakdown(
     **options: Unpack[Keywords],
 ) -> Breakdown:
     """The metrics by class, origin and protocol. Arguments are as for `evaluate`."""
-    system = System.load(scores, Options(**options))
-    return break_down(system, Resampling(system.benchmark, resamples, resample_by, seed))
+    system = System.load(with_options(scores, **options))
+    resampling = Resampling(system.benchmark, resamples, resample_by, seed)
+    return break_down([system], resampling).systems[0]
 
 
-def break_down(system: System, resampling: Resampling) -> Breakdown:
-    benchmark, runs = system.benchmark, system.runs
-
-    def row(group: str, name: str, timelines: Sequence[Timeline]) -> Slice:
-        return Slice(group=group, name=name, **vars(measure(timelines, resampling).figures))
-
-    slices = measure_slices(system, resampling, (VIDEOS, CLASS, CLASS_WITH_NORMAL))
-    video_mean = row(
-        REFERENCE, VIDEO_MEAN, [Timeline.per_video(benchmark, run.video_means) for run in runs]
-    )
-    slices += [
-        video_mean,
-        row(REFERENCE, "perfect video labels", [Timeline.per_video(benchmark, benchmark.violent)]),
-        row(REFERENCE, "a constant", [Timeline.per_video(benchmark, np.zeros(len(benchmark.ids)))]),
+def break_down(systems: Sequence[System], resampling: Resampling) -> Breakdowns:
+    """The systems share their labels, so all that depends on those alone is worked out once."""
+    benchmark = systems[0].benchmark
+    selections = _selections(benchmark, GROUPS)
+    # Protocols are rules for a benchmark's own videos, whose true lengths they need.
+    protocols = benchmark.dataset.protocols if benchmark.lengths == "pinned" else ()
+    others = {name: benchmark.under(name) for name in protocols}
+    references = [
+        _slice(REFERENCE, name, [Timeline.per_video(benchmark, scores)], resampling)
+        for name, scores in (
+            ("perfect video labels", benchmark.violent),
+            ("a constant", np.zeros(len(benchmark.ids))),
+        )
     ]
-    for protocol in benchmark.dataset.protocols:
-        if protocol == benchmark.protocol.name:
-            slices.append(replace(slices[0], group=PROTOCOL, name=protocol))
-        elif benchmark.lengths != "from the scores":
-            slices.append(row(PROTOCOL, protocol, system.under(protocol).runs))
-    return Breakdown(
-        **vars(system.setting),
-        slices=tuple(slices),
-        classification_ap=video_mean.ap,
-        localisation_ap=slices[0].ap - video_mean.ap,
-        false_alarm_rate=_false_alarm_rate(runs),
-    )
+
+    def of_one(system: System) -> Breakdown:
+        runs, whole = system.runs, evaluate_system(system, resampling)
+        slices = [_slice(group, name, runs, resampling, v) for group, name, v in selections]
+        means = [Timeline.per_video(benchmark, run.video_means) for run in runs]
+        video_mean = _slice(REFERENCE, VIDEO_MEAN, means, resampling)
+        slices += [video_mean, *references]
+        for name, other in others.items():
+            own = runs if other is benchmark else [Timeline(other, run.source) for run in runs]
+            slices.append(_slice(PROTOCOL, name, own, _regrouped(resampling, other)))
+        plain, weighted, mixed_videos = within_video_auc(runs, resampling)
+        shares = {
+            "within_video_auc": plain,
+            "weighted_within_video_auc": weighted,
+            "false_alarm_rate": false_alarm_rate(runs, resampling),
+        }
+        violent = next((part for part in slices if part.name == VIOLENT_ONLY), slices[0])
+        values: dict[str, Any] = {name: each and each.value for name, each in shares.items()}
+        return Breakdown(
+            **vars(whole),
+            **values,
+            slices=tuple(slices),
+            classification_ap=video_mean.ap,
+            localisation_ap=whole.ap - video_mean.ap,
+            mixed_videos=mixed_videos,
+            estimates={name: e for name, e in (violent_estimates(violent) | shares).items() if e},
+        )
+
+    return Breakdowns(tuple(map(of_one, systems)))
 
 
 def measure_slices(system: System, resampling: Resampling, groups: Container[str]) -> list[Slice]:
-    """Those slices of the videos in these groups that have a violent frame."""
-    benchmark, runs = system.benchmark, system.runs
-    has_positives = np.isin(np.arange(len(benchmark.ids)), benchmark.intervals[:, 0])
-    return [
-        Slice(group=group, name=name, **vars(measure(runs, resampling, videos).figures))
-        for group, name, videos in _video_slices(benchmark)
-        if group in groups and (videos & has_positives).any()
-    ]
+    selections = _selections(system.benchmark, groups)
+    return [_slice(group, name, system.runs, resampling, v) for group, name, v in selections]
 
 
-def _video_slices(benchmark: Benchmark) -> Iterator[tuple[str, str, Flags]]:
-    ids, violent = benchmark.ids, benchmark.violent
-    yield VIDEOS, "all", np.ones(len(ids), bool)
-    yield VIDEOS, "violent only", violent
-    if all(map(codes_of, ids)):
-        youtube = np.array([is_youtube(video) for video in ids])
-        yield VIDEOS, "film", ~youtube
-        yield VIDEOS, "YouTube", youtube
-    if benchmark.is_pinned:
-        trained_on = set(map(source_of, training_ids(benchmark.dataset)))
-        if (seen := np.array([source_of(video) in trained_on for video in ids])).any():
-            yield VIDEOS, "seen sources", seen
-            yield VIDEOS, "unseen sources", ~seen
-    classes = class_slices(benchmark)
-    for name, videos in classes.items():
-        yield CLASS, name, videos
-    for name, videos in classes.items():
-        yield CLASS_WITH_NORMAL, name, videos | ~violent
+def estimate_of(figures: Figures, metric: Metric) -> Estimate | None:
+    value = figures.value(metric)
+    return (
+        None if value is None else Estimate(value, figures.spread(metric), figures.interval(metric))
+    )
+
+
+def violent_estimates(violent: Figures) -> dict[str, Estimate | None]:
+    return {
+        "violent_ap": estimate_of(violent, "ap"),
+        "violent_auc": estimate_of(violent, "roc_auc"),
+    }
 
 
 def class_slices(benchmark: Benchmark) -> dict[str, Flags]:
@@ -127,11 +162,52 @@ def class_slices(benchmark: Benchmark) -> dict[str, Flags]:
     }
 
 
-def _false_alarm_rate(runs: Sequence[Timeline]) -> float | None:
-    if runs[0].benchmark.violent.all() or not all(run.is_probability for run in runs):
-        return None
-    shares = []
-    for run in runs:
-        frames = run.frames * ~run.benchmark.violent[run.video_of]
-        shares.append(frames[run.scores >= FALSE_ALARM_THRESHOLD].sum() / frames.sum())
-    return float(100 * np.mean(shares))
+def _slice(
+    group: str,
+    name: str,
+    runs: Sequence[Timeline],
+    resampling: Resampling,
+    videos: Flags | None = None,
+) -> Slice:
+    figures = measure(runs, resampling, None if videos is None or videos.all() else videos).figures
+    return Slice(
+        group=group, name=name, headline=runs[0].benchmark.protocol.headline, **vars(figures)
+    )
+
+
+def _regrouped(resampling: Resampling, other: Benchmark) -> Resampling:
+    """Another protocol may put the videos in another order."""
+    if other.ids == resampling.benchmark.ids:
+        return resampling
+    return Resampling(other, resampling.resamples, resampling.by, resampling.seed)
+
+
+def _selections(benchmark: Benchmark, groups: Container[str]) -> list[tuple[str, str, Flags]]:
+    """The group, name and videos of each slice in these groups that has a violent frame."""
+    has_positives = np.isin(np.arange(len(benchmark.ids)), benchmark.intervals[:, 0])
+    found = [*(_by_origin(benchmark) if VIDEOS in groups else ()), *_by_class(benchmark)]
+    return [each for each in found if each[0] in groups and (each[2] & has_positives).any()]
+
+
+def _by_origin(benchmark: Benchmark) -> Iterator[tuple[str, str, Flags]]:
+    ids = benchmark.ids
+    yield VIDEOS, "all", np.ones(len(ids), bool)
+    if len(ids) > 1:
+        yield VIDEOS, VIOLENT_ONLY, benchmark.violent
+    if all(map(codes_of, ids)):
+        youtube = np.array([is_youtube(video) for video in ids])
+        yield VIDEOS, "film", ~youtube
+        yield VIDEOS, "YouTube", youtube
+    if benchmark.is_pinned:
+        trained_on = set(map(source_of, training_ids(benchmark.dataset)))
+        if (seen := np.array([source_of(video) in trained_on for video in ids])).any():
+            yield VIDEOS, "seen sources", seen
+            yield VIDEOS, "unseen sources", ~seen
+
+
+def _by_class(benchmark: Benchmark) -> Iterator[tuple[str, str, Flags]]:
+    classes = class_slices(benchmark)
+    for name, videos in classes.items():
+        yield CLASS, name, videos
+    for name, videos in classes.items():
+        yield CLASS_WITH_NORMAL, name, videos | ~benchmark.violent

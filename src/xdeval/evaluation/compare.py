@@ -4,12 +4,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from xdeval.align import Keywords, Options
+from xdeval.align import Keywords
 from xdeval.evaluation.measuring import RESAMPLES, Measurement, Resampling, measure
-from xdeval.evaluation.results import Comparison, Difference, Evaluation, Figures, Gap
-from xdeval.evaluation.systems import System, Systems, load_systems
+from xdeval.evaluation.results import (
+    SIGNIFICANCE,
+    Comparison,
+    Difference,
+    Evaluation,
+    Figures,
+    Gap,
+)
+from xdeval.evaluation.systems import System, Systems, load_systems, with_options
 from xdeval.metrics.bootstrap import holm, interval, p_value
 from xdeval.metrics.curves import METRICS, Metric
+
+BELOW_CHANCE = (
+    "The scores are BELOW CHANCE: they rank normal frames above violent ones. They are probably "
+    "inverted, so that a high score means normal, or their videos are in the wrong order."
+)
+_CLEARLY_BELOW_CHANCE = 45  # In ROC AUC, for a result that has no interval to test it with.
 
 
 def evaluate(
@@ -22,32 +35,33 @@ def evaluate(
 ) -> Evaluation:
     """AP, step AP and ROC AUC with 95% intervals.
 
-    `scores` is a path, a mapping of video id to array, a flat array, or Seeds of those.
-    The options are those of `xdeval eval`: benchmark, protocol, annotations, smooth and so on.
+    `scores` is a path, `public:NAME`, a mapping of video id to array, a flat array, or Seeds of
+    those. The options are those of `xdeval eval`: benchmark, protocol, annotations and so on.
     """
-    system = System.load(scores, Options(**options))
+    system = System.load(with_options(scores, **options))
     return evaluate_system(system, Resampling(system.benchmark, resamples, resample_by, seed))
 
 
 def evaluate_system(system: System, resampling: Resampling) -> Evaluation:
-    figures = measure(system.runs, resampling).figures
-    return as_evaluation(system, figures, resampling)
+    return _as_evaluation(system, measure(system.runs, resampling).figures, resampling)
 
 
-def as_evaluation(system: System, figures: Figures, resampling: Resampling) -> Evaluation:
-    setting = system.setting
+def _as_evaluation(system: System, figures: Figures, resampling: Resampling) -> Evaluation:
+    conditions = system.conditions_with(resampling.signature)
+    if figures.roc_auc_interval:
+        below_chance = figures.roc_auc_interval[1] < 50
+    else:
+        below_chance = figures.roc_auc is not None and figures.roc_auc < _CLEARLY_BELOW_CHANCE
+    notes = (*[BELOW_CHANCE] * below_chance, *conditions.notes, *resampling.notes)
     return Evaluation(
         **vars(figures),
-        **vars(replace(setting, notes=setting.notes + resampling.notes)),
-        headline=system.benchmark.protocol.headline,
+        **vars(replace(conditions, notes=notes)),
+        below_chance=below_chance,
         resamples=resampling.resamples,
         resample_by=resampling.by,
         groups=resampling.groups,
         seed=resampling.seed,
     )
-
-
-SIGNIFICANCE = 0.05
 
 
 def compare(
@@ -62,16 +76,23 @@ def compare(
 
     `systems` is a list, or a mapping by name, of anything that `evaluate` takes.
     """
-    loaded = load_systems(systems, Options(**options))
+    loaded = load_systems(systems, **options)
     return compare_systems(loaded, Resampling(loaded[0].benchmark, resamples, resample_by, seed))
 
 
 def compare_systems(systems: Sequence[System], resampling: Resampling) -> Comparison:
     measured = [measure(system.runs, resampling) for system in systems]
     results = tuple(
-        as_evaluation(system, measurement.figures, resampling)
+        _as_evaluation(system, measurement.figures, resampling)
         for system, measurement in zip(systems, measured, strict=True)
     )
+    differences = _differences(results, measured)
+    return Comparison(results, differences, unlike(results), _lead(results, measured))
+
+
+def _differences(
+    results: Sequence[Evaluation], measured: Sequence[Measurement]
+) -> tuple[Difference, ...]:
     gaps = {metric: _gaps(measured, metric) for metric in METRICS}
     differences = []
     for index, result in enumerate(results[1:]):
@@ -88,7 +109,16 @@ def compare_systems(systems: Sequence[System], resampling: Resampling) -> Compar
                 verdict=_verdict(own, result.headline),
             )
         )
-    return Comparison(results, tuple(differences), _unlike(results))
+    return tuple(differences)
+
+
+def _lead(results: Sequence[Evaluation], measured: Sequence[Measurement]) -> Difference | None:
+    """One planned test, so it needs no correction. A leaked system takes no part."""
+    honest = [at for at, result in enumerate(results) if not result.trained_on_test]
+    if len(honest) < 2:
+        return None
+    best, second, *_ = sorted(honest, key=lambda at: -results[at].merit(results[at].headline))
+    return _differences([results[second], results[best]], [measured[second], measured[best]])[0]
 
 
 def _gaps(measured: Sequence[Measurement], metric: Metric) -> list[Gap]:
@@ -117,7 +147,8 @@ def _verdict(gaps: dict[Metric, Gap], headline: Metric) -> str:
     return "better" if gap.difference > 0 else "worse"
 
 
-def _unlike(results: Sequence[Evaluation]) -> tuple[str, ...]:
+def unlike(results: Sequence[Evaluation]) -> tuple[str, ...]:
+    """Notes on what makes these results an uneven comparison."""
     notes = []
     if len({result.mode for result in results} - {None}) > 1:
         notes.append("Online and offline results are mixed: an offline system sees the future.")

@@ -6,16 +6,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from xdeval.align import Keywords, Options, Timeline
+from xdeval.align import Keywords, Timeline
 from xdeval.arrays import Integers
 from xdeval.errors import InputError, listing
-from xdeval.evaluation.results import Setting
-from xdeval.evaluation.systems import System
+from xdeval.evaluation.results import Conditions, WholeResult
+from xdeval.evaluation.systems import System, with_options
 from xdeval.metrics.alarms import AlarmRule, delays, threshold_for_budget
 
 
 @dataclass(frozen=True, kw_only=True)
-class EventResult(Setting):
+class EventResult(WholeResult, Conditions):
     threshold: float
     off_threshold: float
     min_seconds: float
@@ -47,7 +47,7 @@ def evaluate_events(
 
     The other parts of the rule are those of `xdeval detect`.
     """
-    system = System.load(scores, Options(**options))
+    system = System.load(with_options(scores, **options))
     if len(system.runs) > 1:
         raise InputError(f"{system.name} has several runs, and a threshold is for one; give one")
     timeline, benchmark = system.runs[0], system.benchmark
@@ -75,9 +75,9 @@ def evaluate_events(
     false_alarms = int((violent_frames == 0).sum())
     flagged_frames = np.diff(alarms).sum() - violent_frames.sum()
     return EventResult(
-        **vars(system.setting),
-        threshold=rule.threshold,
-        off_threshold=rule.off,
+        **vars(system.conditions),
+        threshold=float(rule.threshold),
+        off_threshold=float(rule.off),
         min_seconds=min_seconds,
         merge_seconds=merge_seconds,
         budget=budget,

@@ -1,7 +1,7 @@
-"""The pooled metrics of a system, or of a slice of its videos, with their intervals."""
+"""The metrics of a system, or of a slice of its videos, with their intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +12,11 @@ from xdeval.arrays import Flags, Floats, Integers
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.ids import source_of
 from xdeval.errors import InputError, choose
-from xdeval.evaluation.results import Figures
-from xdeval.metrics.bootstrap import draw_weights, interval, over_seeds, resample
+from xdeval.evaluation.results import FALSE_ALARM_THRESHOLD, Figures
+from xdeval.metrics.bootstrap import Interval, draw_weights, interval, over_seeds, resample
 from xdeval.metrics.curves import METRICS, Metric
+from xdeval.metrics.sorting import sort_carrying
+from xdeval.records import Result
 
 RESAMPLES = 1000
 MAX_RESAMPLES = 100_000
@@ -29,6 +31,21 @@ def require_resamples(resamples: int, by: str, seed: int) -> None:
         raise InputError("`seed=` must be 0 or more")
 
 
+@dataclass(frozen=True)
+class Measurement:
+    figures: Figures
+    draws: dict[Metric, Floats]
+
+
+@dataclass(frozen=True)
+class Estimate(Result):
+    """One figure: the mean over a system's runs, with their standard deviation."""
+
+    value: float
+    spread: float | None = None
+    interval: Interval | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Resampling:
     """One set of draws, shared by every system and slice so that differences are paired."""
@@ -37,6 +54,7 @@ class Resampling:
     resamples: int = RESAMPLES
     by: str = "source"
     seed: int = 0
+    _whole: dict[Timeline, dict[Metric, Floats]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         require_resamples(self.resamples, self.by, self.seed)
@@ -58,28 +76,39 @@ class Resampling:
 
     def draws(self, timeline: Timeline, videos: Flags | None = None) -> dict[Metric, Floats]:
         """Each metric in each resample. Empty when there is nothing to resample."""
+        if videos is None and timeline in self._whole:
+            return self._whole[timeline]
+        groups = self.group_of_video if videos is None else self.group_of_video[videos]
+        if not self.resamples or groups.min() == groups.max():
+            return {}
         kept = slice(None) if videos is None else videos[timeline.video_of]
-        if not self.resamples:
-            return {}
-        groups = self.group_of_video[timeline.video_of[kept]]
-        if groups.min() == groups.max():
-            return {}
         items = timeline.scores[kept], timeline.positives[kept], timeline.frames[kept]
-        return resample(*items, groups, self.weights)
+        draws = resample(*items, self.group_of_video[timeline.video_of[kept]], self.weights)
+        if videos is None:
+            self._whole[timeline] = draws
+        return draws
+
+    def ratio_draws(self, above: Floats, below: Floats) -> Floats | None:
+        """The sum of one number for each video, over the sum of another, in each resample."""
+        if not self.resamples or len(np.unique(self.group_of_video[below > 0])) < 2:
+            return None
+        sums = [np.bincount(self.group_of_video, each, self.groups) for each in (above, below)]
+        drawn_above, drawn_below = np.einsum("rg,sg->sr", self.weights, np.array(sums))
+        with np.errstate(invalid="ignore"):
+            return np.asarray(drawn_above / drawn_below)
+
+    @property
+    def signature(self) -> str:
+        in_use = self.resamples and self.groups > 1
+        return f"{self.resamples},by-{self.by},seed{self.seed}" if in_use else ""
 
     @property
     def notes(self) -> tuple[str, ...]:
         if self.resamples and self.groups == 1:
-            return (f"There is one {self.by} only, so there is no interval.",)
+            return (f"The labels hold only one {self.by} to resample, so there are no intervals.",)
         if self.resamples and self.groups < FEW_GROUPS:
             return (f"With only {self.groups} {self.by}s, the intervals are rough.",)
         return ()
-
-
-@dataclass(frozen=True)
-class Measurement:
-    figures: Figures
-    draws: dict[Metric, Floats]
 
 
 def measure(
@@ -90,19 +119,13 @@ def measure(
     fields: dict[str, Any] = {}
     draws = {}
     for metric in METRICS:
-        values = np.sort([getattr(curve, metric) for curve in curves])
-        defined = not np.isnan(values[0])
-        if defined and run_draws[0]:
-            by_run = np.array([run[metric] for run in run_draws])
-            draws[metric] = over_seeds(values, by_run, resampling.seed)
-        fields[metric] = float(values.mean()) if defined else None
-        fields[f"{metric}_spread"] = (
-            float(values.std(ddof=1)) if defined and len(runs) > 1 else None
-        )
-        # The spread of seeds can carry a draw past what any score could reach.
-        fields[f"{metric}_interval"] = (
-            interval(draws[metric].clip(0, 100)) if metric in draws else None
-        )
+        values = [getattr(curve, metric) for curve in curves]
+        found, drawn = _over_runs(values, [run.get(metric) for run in run_draws], resampling.seed)
+        fields[metric] = found and found.value
+        fields[f"{metric}_spread"] = found and found.spread
+        fields[f"{metric}_interval"] = found and found.interval
+        if drawn is not None:
+            draws[metric] = drawn
     frames, positives = curves[0].frames, int(curves[0].hits[0])
     figures = Figures(
         **fields,
@@ -113,3 +136,73 @@ def measure(
         runs=len(runs),
     )
     return Measurement(figures, draws)
+
+
+def within_video_auc(
+    runs: Sequence[Timeline], resampling: Resampling
+) -> tuple[Estimate | None, Estimate | None, int]:
+    """The plain mean, the mean weighted by pairs, and the videos with both kinds of frame."""
+    won, pairs = zip(*map(_pairs_within_videos, runs), strict=True)
+    mixed = pairs[0] > 0
+    plain = [wins / np.maximum(pairs[0], 1) for wins in won]
+    return (
+        _share(plain, mixed.astype(float), resampling),
+        _share(won, pairs[0], resampling),
+        int(mixed.sum()),
+    )
+
+
+def false_alarm_rate(runs: Sequence[Timeline], resampling: Resampling) -> Estimate | None:
+    """Of normal videos' frames. None without such videos, or unless scores lie in [0, 1]."""
+    if not all(run.is_probability for run in runs):
+        return None
+    benchmark = runs[0].benchmark
+    normal = ~benchmark.violent
+    flagged = [
+        np.bincount(run.video_of, run.frames * (run.scores >= FALSE_ALARM_THRESHOLD)) * normal
+        for run in runs
+    ]
+    return _share(flagged, (benchmark.scored_frames * normal).astype(float), resampling)
+
+
+def _pairs_within_videos(timeline: Timeline) -> tuple[Floats, Floats]:
+    """For each video, the pairs of a violent and a normal frame in the right order, and all."""
+    videos = len(timeline.benchmark.ids)
+    kept = np.flatnonzero(timeline.benchmark.violent[timeline.video_of])
+    ranked, order = sort_carrying(timeline.scores[kept], kept)
+    by_video = np.argsort(
+        timeline.video_of[order].astype(np.min_scalar_type(videos)), kind="stable"
+    )
+    ranked, order = ranked[by_video], order[by_video]
+    video = timeline.video_of[order]
+    # Items that tie within a video become one, whose pairs among themselves count as half.
+    firsts = np.flatnonzero(np.append(True, (ranked[1:] != ranked[:-1]) | (np.diff(video) != 0)))
+    violent = np.add.reduceat(timeline.positives[order], firsts)
+    normal = np.add.reduceat(timeline.frames[order], firsts) - violent
+    video = video[firsts]
+    normal_frames = np.bincount(video, normal, videos)
+    below = np.cumsum(normal) - normal / 2 - (np.cumsum(normal_frames) - normal_frames)[video]
+    won = np.bincount(video, violent * below, videos)
+    return won.astype(float), np.bincount(video, violent, videos) * normal_frames.astype(float)
+
+
+def _share(parts: Sequence[Any], whole: Floats, resampling: Resampling) -> Estimate | None:
+    """In percent. `whole` has a number for each video, and `parts` has those for each run."""
+    if not whole.any():
+        return None
+    values = [100 * part.sum() / whole.sum() for part in parts]
+    draws = [resampling.ratio_draws(100 * part, whole) for part in parts]
+    return _over_runs(values, draws, resampling.seed)[0]
+
+
+def _over_runs(
+    figures: Sequence[float], draws: Sequence[Floats | None], seed: int
+) -> tuple[Estimate | None, Floats | None]:
+    values = np.sort(figures)
+    if np.isnan(values[0]):
+        return None, None
+    drawn = None if draws[0] is None else over_seeds(values, np.array(draws), seed)
+    spread = float(values.std(ddof=1)) if len(values) > 1 else None
+    # The spread of seeds can carry a draw past what any score could reach.
+    limits = None if drawn is None else interval(drawn.clip(0, 100))
+    return Estimate(float(values.mean()), spread, limits), drawn

@@ -1,4 +1,4 @@
-"""The stretches of video that cost a system the most AP."""
+"""The stretches of video that cost a system the most."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ import numpy as np
 from xdeval.align import Timeline
 from xdeval.arrays import Flags, Floats
 from xdeval.metrics.alarms import reduce_runs, runs
+from xdeval.metrics.curves import Metric
+from xdeval.metrics.sorting import sort_carrying
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,10 @@ class Mistake:
 
 @dataclass(frozen=True)
 class Mistakes:
-    """Mistakes at the threshold with the best F1 score. Costs are in points of step AP."""
+    """Mistakes at the threshold with the best F1 score. Their costs add up to 100 - `metric`."""
 
+    metric: Metric
+    threshold: float
     miss_cost: Floats
     """For each video."""
     alarm_cost: Floats
@@ -29,19 +33,28 @@ class Mistakes:
 
 
 def find_mistakes(timeline: Timeline, *, most: int = 5) -> Mistakes:
-    """A violent frame loses the share of normal frames among those ranked at or above it.
+    """Each violent frame loses points to the normal frames that outrank it.
 
-    A miss costs that loss. For false alarms, it is split evenly among those normal frames.
+    If it is below the threshold, that loss is the cost of its miss. If it is not, the loss is
+    split evenly among those normal frames, which are then false alarms. The points are those of
+    ROC AUC where that is the headline, and otherwise of step AP.
     """
     benchmark, positives = timeline.benchmark, timeline.positives
-    _, level = np.unique(timeline.scores, return_inverse=True)
-    gains = np.bincount(level, positives)
-    hits = np.cumsum(gains[::-1])[::-1]
-    flagged = np.cumsum(np.bincount(level, timeline.frames)[::-1])[::-1]
-    raised = level >= np.argmax(hits / (flagged + hits[0]))
-    miss = (100 / hits[0] * (1 - hits / flagged))[level] * positives * ~raised
-    per_alarm = (100 / hits[0] * np.cumsum(gains / flagged))[level]
-    alarm = per_alarm * (timeline.frames - positives) * raised
+    negatives = timeline.frames - positives
+    ranked, order = sort_carrying(timeline.scores, np.arange(len(positives)))
+    level = np.empty_like(order)
+    level[order] = np.cumsum(np.append(False, ranked[1:] != ranked[:-1]))
+    violent, normal = np.bincount(level, positives), np.bincount(level, negatives)
+    hits, alarms = np.cumsum(violent[::-1])[::-1], np.cumsum(normal[::-1])[::-1]
+    lowest_raised = np.argmax(hits / (hits + alarms + hits[0]))
+    raised = np.arange(len(hits)) >= lowest_raised
+    by_auc = benchmark.protocol.headline == "roc_auc" and alarms[0] > 0
+    # What one violent frame loses to one normal frame above it, and the part of that in a tie.
+    per_pair = 100 / hits[0] / (alarms[0] if by_auc else hits + alarms)
+    tie = 0.5 if by_auc else 1
+    caught = violent * raised * per_pair
+    miss = (per_pair * (alarms - (1 - tie) * normal) * ~raised)[level] * positives
+    alarm = (np.cumsum(caught) - (1 - tie) * caught)[level] * negatives
 
     def costliest(wrong: Flags, item_costs: Floats) -> tuple[Mistake, ...]:
         first, stop = runs(wrong, timeline.starts_video)
@@ -55,6 +68,8 @@ def find_mistakes(timeline: Timeline, *, most: int = 5) -> Mistakes:
         return tuple(found)
 
     return Mistakes(
+        metric="roc_auc" if by_auc else "step_ap",
+        threshold=float(timeline.scores[np.argmax(level == lowest_raised)]),
         miss_cost=np.add.reduceat(miss, timeline.first_items[:-1]),
         alarm_cost=np.add.reduceat(alarm, timeline.first_items[:-1]),
         misses=costliest(miss > 0, miss),

@@ -1,60 +1,184 @@
-"""XD-Violence figures as their sources report them. None of these was measured by xdeval."""
+"""What others have published: their figures, from published.toml, and their scores, by name."""
 
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from xdeval.metrics.curves import Metric
+from xdeval.assets import Asset
+from xdeval.benchmark.catalog import DATASETS, URF_HVAA
+from xdeval.benchmark.loading import load_benchmark
+from xdeval.errors import InputError, choose
+from xdeval.evaluation.results import MEASURES
 
 
-@dataclass(frozen=True)
-class Published:
-    name: str
-    modality: str
-    figure: float
+@dataclass(frozen=True, kw_only=True)
+class Reported:
+    """A method's figures on one benchmark, and what is known of how they were reached."""
+
+    figures: dict[str, float]
     source: str
-    protocol: str | None = "official"
-    metric: Metric = "ap"
+    protocol: str | None = None
+    modality: str | None = None
+    backbone: str | None = None
     mode: str | None = None
     smoothed: bool = False
     selected_on_test: bool = False
 
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Reported":
+        """From one flat mapping of figures and facts."""
+        facts = {key: value for key, value in fields.items() if key not in MEASURES}
+        return cls(figures={key: fields[key] for key in MEASURES if key in fields}, **facts)
 
-def _from_the_paper(name: str, figure: float, mode: str | None = None) -> Published:
-    return Published(name, "rgb+audio", figure, "Wu et al., ECCV 2020", mode=mode)
-
-
-def _best_on_test(
-    name: str,
-    modality: str,
-    figure: float,
-    source: str,
-    protocol: str | None = "official",
-    *,
-    smoothed: bool = False,
-) -> Published:
-    metric: Metric = "step_ap" if protocol == "vadclip" else "ap"
-    return Published(name, modality, figure, source, protocol, metric, None, smoothed, True)
+    def figure(self, measure: str) -> tuple[str, float] | None:
+        """With the name of its measure, since papers print either formula under `AP`."""
+        other = {"ap": "step_ap", "step_ap": "ap"}.get(measure, measure)
+        return next(((m, self.figures[m]) for m in (measure, other) if m in self.figures), None)
 
 
-_SECOND_HAND = "zuble/uws4vad (second-hand)"
-_URF = "Rathgrith/NeurIPS_2025-URF-ZS-HVAA"
+@dataclass(frozen=True)
+class PublishedMethod:
+    name: str
+    paper: str
+    """Its key in PAPERS, and in the .bib file that goes with a table."""
+    results: dict[str, Reported]
+    """By benchmark."""
 
-PUBLISHED = (
-    _from_the_paper("SVM", 50.78),
-    _from_the_paper("OCSVM", 27.25),
-    _from_the_paper("Hasan et al.", 30.77),
-    _from_the_paper("Sultani et al.", 73.20),
-    _from_the_paper("HL-Net", 73.67, "online"),
-    _from_the_paper("HL-Net", 78.64, "offline"),
-    _best_on_test("RTFM", "rgb", 77.81, "tianyu0207/RTFM", protocol=None),
-    _best_on_test("UR-DMU", "rgb", 81.66, "henrryzh1/UR-DMU"),
-    _best_on_test("MACIL-SD", "rgb+audio", 83.40, "JustinYuu/MACIL_SD"),
-    _best_on_test("CMA", "rgb+audio", 83.54, _SECOND_HAND),
-    _best_on_test("VadCLIP", "clip", 84.51, "nwpu-zxr/VadCLIP", "vadclip"),
-    _best_on_test("BN-WVAD", "rgb", 84.93, "cool-xuan/BN-WVAD"),
-    _best_on_test("PEL4VAD", "rgb", 85.59, "yujiangpu20/PEL4VAD", smoothed=True),
-    _best_on_test("HyperVD", "rgb+audio", 85.67, _SECOND_HAND),
-    _best_on_test("MAVD", "rgb+flow+audio", 86.07, "xjpp2016/MAVD"),
-    _best_on_test("DSANet", "clip", 86.95, "lessiYin/DSANet", "vadclip"),
-    Published("LAVAD", "language models", 62.01, _SECOND_HAND, "lavad"),
-    Published("URF-HVAA", "language models", 68.07, _URF, "lavad", smoothed=True),
+    @property
+    def venue(self) -> str:
+        paper = PAPERS[self.paper]
+        return f"{paper.get('booktitle') or paper['journal'].partition(':')[0]} {paper['year']}"
+
+
+def _method(fields: dict[str, Any]) -> PublishedMethod:
+    name, paper = fields.pop("name"), fields.pop("paper")
+    own = {benchmark: fields.pop(benchmark) for benchmark in DATASETS if benchmark in fields}
+    results = {benchmark: Reported.of(fields | facts) for benchmark, facts in own.items()}
+    return PublishedMethod(name, f"xdeval-{paper}", results)
+
+
+_DATA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+# The prefix keeps these keys apart from those in the user's own bibliography.
+PAPERS: dict[str, dict[str, Any]] = {f"xdeval-{k}": v for k, v in _DATA["papers"].items()}
+PUBLISHED = {key: _method(fields) for key, fields in _DATA["methods"].items()}
+HLNET_ABLATIONS: dict[str, dict[str, float]] = _DATA["hlnet_ablations"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublicScores:
+    """A score set that anyone can download, and how its authors process it before scoring."""
+
+    key: str
+    """It is given as `public:KEY`."""
+    name: str
+    method: str
+    """The key in PUBLISHED of the method that made it, or that it is a variant of."""
+    files: Asset
+    remark: str
+    benchmark: str = "xd-violence"
+    member: str = ""
+    """If it is a folder, what follows the video's id in the name of each file."""
+    order: str | None = None
+    smooth: float = 0
+    fit: bool = False
+    is_variant: bool = False
+
+    @property
+    def asset(self) -> Asset:
+        if not self.member:
+            return self.files
+        ids = load_benchmark(self.benchmark).ids
+        return replace(self.files, members=tuple(video + self.member for video in ids))
+
+    @property
+    def reported(self) -> Reported:
+        return PUBLISHED[self.method].results[self.benchmark]
+
+
+_HL_NET = (
+    "boostcampaitech3/final-project-level3-cv-09",
+    "ddda6d16237c3c8394e930893cc9ee485f96767b",
 )
+
+
+def _hl_net(mode: str, file: str, sha256: str) -> PublicScores:
+    return PublicScores(
+        key=f"hlnet-{mode}",
+        name=f"HL-Net {mode}",
+        method=f"hlnet-{mode}",
+        files=Asset(*_HL_NET, f"XDVioDet/{file}", sha256),
+        remark="These scores are a third party's run of the released checkpoint.",
+        order="official",
+    )
+
+
+def _urf_hvaa(benchmark: str, folder: str, sha256: str, **changes: Any) -> PublicScores:
+    scores = PublicScores(
+        key="urf-hvaa",
+        name="URF-HVAA",
+        method="urf-hvaa",
+        files=Asset(*URF_HVAA, f"data/{folder}/refined_scores/videollama3_7B", sha256),
+        remark="These are its authors' scores, which they smooth with sigma 10 and evaluate "
+        "under the lavad protocol.",
+        benchmark=benchmark,
+        member=".json",
+        smooth=10,
+    )
+    return replace(scores, **changes)
+
+
+PUBLIC_SCORES = (
+    _hl_net(
+        "offline", "off.npy", "0d9a98ddb56a978d6668d4ff7b1b89a89f9c26b7d1744d184fcec121e8703fb7"
+    ),
+    _hl_net("online", "on.npy", "91e1d9acdfe0123cf83e039f369d452751b3b81dbdc044a286c9cd0bdfae5bcd"),
+    PublicScores(
+        key="pel4vad-modified",
+        name="PEL4VAD, modified",
+        method="pel4vad",
+        files=Asset(
+            "yatoyun/PEL4VAD-test",
+            "ac3aa88c122bb8dfc79cbcd2155c108cac5cc0a7",
+            "result/xd/result.csv",
+            "94bc9d7218c62e81884a28b83d40c0b086ecc7b6da401fa39697c02ae1713a46",
+        ),
+        remark="These scores are from a third party's variant, so they are not PEL4VAD's own.",
+        order="official",
+        is_variant=True,
+    ),
+    _urf_hvaa(
+        "xd-violence",
+        "xd_violence",
+        "f65a4187ab23b9def11f133d0fe45503995a099326b115c1c09f4538faba2e67",
+    ),
+    _urf_hvaa(
+        "ucf-crime", "ucf_crime", "b05826bbae29e56d30d833a847d725d412da8c0fc18176b43e6bfc9586906bde"
+    ),
+    _urf_hvaa(
+        "msad-360",
+        "MSAD",
+        "d75082a655bbceb6feeb9aa86db390e42774171c4fe88348b6a90db9635fe305",
+        fit=True,
+        remark="These are its authors' scores. Where a video's scores end early on MSAD, they "
+        "add zeros, and xdeval holds the last score.",
+    ),
+    _urf_hvaa(
+        "ubnormal",
+        "UBNormal",
+        "a82e46edb334b49d9c2ec9b4d8a4b78256e633927128880dcf5c76d10d5d05d7",
+        member=".mp4.json",
+    ),
+)
+
+
+def public_scores(key: str, benchmark: str | None) -> PublicScores:
+    """Without a benchmark, the first that it has scores for."""
+    choose("public score set", key, dict.fromkeys(scores.key for scores in PUBLIC_SCORES))
+    sets = {scores.benchmark: scores for scores in PUBLIC_SCORES if scores.key == key}
+    if benchmark not in (None, *sets):
+        raise InputError(
+            f"public:{key} has no scores for {benchmark}; it has them for {', '.join(sets)}"
+        )
+    return sets[benchmark or next(iter(sets))]

@@ -12,16 +12,17 @@ from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.classes import is_normal_word
 from xdeval.benchmark.ids import join_key
 from xdeval.benchmark.label_files import read_labels
+from xdeval.benchmark.labels import Video
 from xdeval.errors import InputError, listing
-from xdeval.evaluation.results import Setting
-from xdeval.evaluation.systems import System, default_name, saved_scores
+from xdeval.evaluation.results import Conditions, WholeResult
+from xdeval.evaluation.systems import System, default_name, saved_scores, with_options
 from xdeval.metrics.segments import IOU_THRESHOLDS, propose, segment_ap
 from xdeval.scores.reading import source_name
 from xdeval.scores.score_set import VIOLENCE
 
 
 @dataclass(frozen=True, kw_only=True)
-class SegmentResult(Setting):
+class SegmentResult(WholeResult, Conditions):
     iou: tuple[float, ...]
     map: tuple[float, ...]
     """At each IoU, the mean over all classes, "normal" among them if it was scored."""
@@ -36,10 +37,10 @@ def segment_map(
     scores: Any, *, classes: Sequence[str] | None = None, **options: Unpack[Keywords]
 ) -> SegmentResult:
     """VadCLIP's segment mAP. `classes` names the last axis: by default A, B1, B2, B4, B5, B6, G."""
-    (saved, settings), *others = saved_scores(scores, Options(**options))
+    (saved, reading), *others = saved_scores(with_options(scores, **options), Options())
     if others:
         raise InputError(f"{scores}: holds several runs; give one seed's folder")
-    aligned = align(saved, settings, classes=classes or ())
+    aligned = align(saved, reading, classes=classes or ())
     events = _events_by_class(aligned.benchmark)
     columns = {kind: at for at, kind in enumerate(aligned.source.classes) if kind != VIOLENCE}
     if unscored := events.keys() - {"", *map(_class_key, columns)}:
@@ -55,12 +56,12 @@ def segment_map(
             class_ap[kind], class_events[kind] = tuple(segment_ap(proposals, truth)), len(truth)
     overall = np.mean(list(class_ap.values()), axis=0)
     violent = np.mean([ap for kind, ap in class_ap.items() if _class_key(kind)], axis=0)
-    setting = System(default_name(scores), (aligned,)).setting
+    conditions = System(default_name(scores), (aligned,)).conditions
     if absent := [kind for kind in columns if kind not in class_ap]:
         note = f"No event of {listing(absent)} in these videos, so left out of the means."
-        setting = replace(setting, notes=(*setting.notes, note))
+        conditions = replace(conditions, notes=(*conditions.notes, note))
     return SegmentResult(
-        **vars(setting),
+        **vars(conditions),
         iou=IOU_THRESHOLDS,
         map=tuple(overall.tolist()),
         mean_map=float(overall.mean()),
@@ -71,6 +72,13 @@ def segment_map(
     )
 
 
+def with_span_classes(benchmark: Benchmark) -> list[Video]:
+    """Its videos with a class for each span, where a second pinned file gives those."""
+    by_class = benchmark.dataset.class_spans if benchmark.is_pinned else None
+    labelled = {v.id: v for v in read_labels(fetch(by_class)).videos} if by_class else {}
+    return [labelled.get(video.id, video) for video in benchmark.videos]
+
+
 def _class_key(kind: str) -> str:
     """Empty for the normal class."""
     return "" if is_normal_word(kind) else join_key(kind).upper()
@@ -78,13 +86,11 @@ def _class_key(kind: str) -> str:
 
 def _events_by_class(benchmark: Benchmark) -> dict[str, list[tuple[int, int, int]]]:
     """Unclipped, as in VadCLIP. A normal video is one event of the normal class."""
-    by_class = benchmark.dataset.class_spans if benchmark.is_pinned else None
-    labelled = {v.id: v for v in read_labels(fetch(by_class)).videos} if by_class else {}
     events: dict[str, list[tuple[int, int, int]]] = {}
-    for index, video in enumerate(benchmark.videos):
+    for index, video in enumerate(with_span_classes(benchmark)):
         if not video.spans:
             events.setdefault("", []).append((index, 0, int(benchmark.scored_frames[index])))
-        for event in labelled.get(video.id, video).spans:
+        for event in video.spans:
             if not event.kind:
                 raise InputError(f"{video.id} has an event without a class; add it to the labels")
             for kind in event.kind.split(","):

@@ -1,21 +1,32 @@
 """A system is a name and its aligned scores: one run, or one for each training seed."""
 
+import glob
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from xdeval.align import Options, Timeline, align
+from xdeval.align import Keywords, Options, Timeline, align
+from xdeval.assets import fetch
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.ids import join_key, video_name
+from xdeval.benchmark.loading import LabelChoice
 from xdeval.errors import InputError, counted, first_repeat, naming
-from xdeval.evaluation.results import Setting
+from xdeval.evaluation.results import Conditions, is_saved_result
 from xdeval.runs import Run
 from xdeval.version import __version__
 
+if TYPE_CHECKING:
+    from xdeval.evaluation.published import PublicScores
+
+PUBLIC = "public:"
 TRAINED_ON_TEST = "It was TRAINED ON TEST VIDEOS, so these figures do not measure accuracy."
+VIOLENT_ONLY = (
+    "None of these videos is normal, so the figures are violent-only, and cannot be compared "
+    "with figures on a whole test set."
+)
 Systems = Mapping[str, Any] | Sequence[Any]
 
 
@@ -26,6 +37,18 @@ class Seeds:
         if not runs:
             raise InputError("Seeds needs the scores of at least one run")
         self.runs = runs
+        self.options: dict[str, Any] = {}
+
+
+def with_options(scores: Any, **options: Unpack[Keywords]) -> Seeds:
+    """Scores with options of their own, which win over those that all the systems are given."""
+    given = scores if isinstance(scores, Seeds) else Seeds(scores)
+    seeds = Seeds(*given.runs)
+    # A list and an order say the same thing, so a system's own replaces either.
+    has_order = given.options.get("order") or given.options.get("list_file")
+    replaced = dict.fromkeys(["order", "list_file"] if has_order else [])
+    seeds.options = {**options, **replaced, **given.options}
+    return seeds
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +57,15 @@ class System:
     runs: tuple[Timeline, ...]
 
     @classmethod
-    def load(cls, source: Any, options: Options, name: str | None = None) -> "System":
-        sources = source.runs if isinstance(source, Seeds) else (source,)
-        saved = [pair for each in sources for pair in saved_scores(each, options)]
+    def load(cls, source: Any, options: Options | None = None, name: str = "") -> "System":
+        seeds = with_options(source)
+        saved = saved_scores(seeds, options or Options())
         runs = tuple(align(*pair) for pair in saved)
-        system = cls(name or default_name(sources[0]), runs)
+        system = cls(name or default_name(seeds), runs)
         if len({(run.source.info.modality, run.source.info.mode) for run in runs}) > 1:
             raise InputError(f"the runs of {system.name} differ in modality or mode; split them")
+        if is_public(seeds.runs[0]):
+            system = system._noting(_public(seeds.runs[0], system.benchmark).remark)
         return on_common_videos([system], partial=saved[0][1].partial)[0]
 
     @property
@@ -55,36 +80,51 @@ class System:
         sources = [replace(run.source, info=replace(run.source.info, **info)) for run in self.runs]
         return replace(self, runs=tuple(Timeline(self.benchmark, source) for source in sources))
 
+    def _noting(self, note: str) -> "System":
+        runs = (replace(run, source=run.source.decided(note=note)) for run in self.runs)
+        return replace(self, runs=tuple(runs))
+
     @property
-    def setting(self) -> Setting:
+    def conditions(self) -> Conditions:
+        return self.conditions_with("")
+
+    def conditions_with(self, resampling: str) -> Conditions:
+        """`resampling` is its part of the signature."""
         benchmark, first = self.benchmark, self.runs[0]
         smooth = first.source.decisions.smooth
         trained_on_test = any(run.source.info.trained_on_test for run in self.runs)
         selected_on_test = any(run.source.info.selected_on_test for run in self.runs)
         synthetic = any(run.source.info.synthetic for run in self.runs)
+        # A bare label vector counts as one video, but may hold normal ones.
+        several = (benchmark.subset_of or len(benchmark.ids)) > 1
+        violent_only = several and bool(benchmark.violent.all())
         notes = [note for run in self.runs for note in run.source.decisions.notes]
-        notes += [TRAINED_ON_TEST] * trained_on_test
+        notes += [TRAINED_ON_TEST] * trained_on_test + [VIOLENT_ONLY] * violent_only
         signed = {
             "benchmark": benchmark.name,
             "protocol": benchmark.protocol.name,
             "labels": benchmark.digest,
             "lengths": benchmark.lengths == "from the scores" and "from-scores",
             "subset": benchmark.subset_of and f"{len(benchmark.ids)}/{benchmark.subset_of}",
+            "videos": violent_only and "violent-only",
             "align": "+".join(_distinct(run.signature for run in self.runs)),
             "smooth": smooth and f"{smooth:g}",
             "seeds": len(self.runs) > 1 and len(self.runs),
             "selected": selected_on_test and "on-test",
             "trained": trained_on_test and "on-test",
             "data": synthetic and "synthetic",
+            "resamples": resampling,
             "xdeval": __version__,
         }
-        return Setting(
+        return Conditions(
             name=self.name,
             benchmark=benchmark.name,
             protocol=benchmark.protocol.name,
+            headline=benchmark.protocol.headline,
             subset_of=benchmark.subset_of,
+            violent_only=violent_only,
             alignment=" / ".join(_distinct(run.describe() for run in self.runs)),
-            smooth=smooth,
+            smooth=float(smooth),
             modality=first.source.info.modality,
             mode=first.source.info.mode,
             selected_on_test=selected_on_test,
@@ -95,68 +135,157 @@ class System:
         )
 
 
-def load_systems(sources: Systems, options: Options) -> list[System]:
+def load_systems(sources: Systems, **options: Unpack[Keywords]) -> list[System]:
     """Systems on the same videos and frames. A list is named after its files."""
-    if isinstance(sources, str | os.PathLike) or not sources:
+    if isinstance(sources, str | os.PathLike | Seeds) or not isinstance(
+        sources, Sequence | Mapping
+    ):
         raise InputError("give a list of score files, or a mapping of names to scores")
+    if not sources:
+        raise InputError("there is no system to score; give at least one")
     if not isinstance(sources, Mapping):
         sources = dict(zip(default_names(sources), sources, strict=True))
+    runs = {n: [r for e in with_options(s).runs for r in Run.find(e)] for n, s in sources.items()}
+    # Score files do not say what they were tested on, so they follow a run that is beside them.
+    followed: Any = dict(options)
+    if first := next((found[0] for found in runs.values() if found), None):
+        recorded = first.options(Options(**options))
+        followed |= {each.name: getattr(recorded, each.name) for each in fields(LabelChoice)}
+        followed["partial"] = recorded.partial
     systems = []
     for name, source in sources.items():
-        with nullcontext() if isinstance(source, str | os.PathLike) else naming(name):
-            systems.append(System.load(source, options, str(name)))
-    return on_common_videos(systems, partial=options.partial)
+        seeds = with_options(source, **(options if runs[name] else followed))
+        with nullcontext() if isinstance(seeds.runs[0], str | os.PathLike) else naming(name):
+            systems.append(System.load(seeds, name=str(name)))
+    return on_common_videos(systems, partial=bool(options.get("partial")))
 
 
 def on_common_videos(systems: list[System], *, partial: bool) -> list[System]:
-    runs = [(system.name, run) for system in systems for run in system.runs]
-    common = set.intersection(*(set(map(join_key, run.benchmark.ids)) for _, run in runs))
-    if partial and any(len(run.benchmark.ids) > len(common) for _, run in runs):
-        if not common:
-            raise InputError("the systems have no video in common; score them on the same ones")
-        systems = [
-            replace(system, runs=tuple(run.only(common) for run in system.runs))
-            for system in systems
-        ]
-        return on_common_videos(systems, partial=False)
+    runs = [(system.name, run.benchmark) for system in systems for run in system.runs]
     first_name, first = runs[0]
-    for name, run in runs:
-        if run.benchmark.digest != first.benchmark.digest:
+    for name, other in runs:
+        if other.name != first.name or (other.path != first.path and _apart(first, other)):
             raise InputError(
-                f"{name} covers {_extent(run)} and {first_name} {_extent(first)}; give "
-                "`partial=True` if their videos differ, or add a `frames` column to the labels "
-                "if their lengths do"
+                f"{name} was tested on {other.path or other.title} and {first_name} on "
+                f"{first.path or first.title}, so they cannot be compared; `xdeval table` sets "
+                "several benchmarks side by side"
             )
-    return systems
+        if other.protocol.name != first.protocol.name:
+            raise InputError(
+                f"{name} was tested under the {other.protocol.name} protocol and {first_name} "
+                f"under the {first.protocol.name} protocol; choose one with `protocol=`"
+            )
+    if all(other.digest == first.digest for _, other in runs):
+        return systems
+    common = set.intersection(*(set(map(join_key, other.ids)) for _, other in runs))
+    if not common:
+        raise InputError("the systems have no video in common; score them on the same ones")
+    name, other = next(pair for pair in runs if pair[1].digest != first.digest)
+    extents = f"{name} covers {_extent(other)} and {first_name} {_extent(first)}"
+    if all(len(each.ids) == len(common) for _, each in runs):
+        if other.path != first.path:
+            raise InputError(f"{extents}, with other labels; choose one file with `annotations=`")
+        raise InputError(f"{extents}; add a `frames` column to the labels to settle the lengths")
+    if not partial:
+        raise InputError(f"{extents}; give `partial=True` to compare them on the videos they share")
+    systems = [replace(s, runs=tuple(run.only(common) for run in s.runs)) for s in systems]
+    return on_common_videos(systems, partial=False)
 
 
 def saved_scores(source: Any, options: Options) -> list[tuple[Any, Options]]:
-    """Scores with how to read them: those of each seed of a run folder, or the source itself."""
-    runs = Run.find(source)
-    return [(run.scores(options.mode), run.options(options)) for run in runs] or [(source, options)]
+    """The scores of each run, with how to read them. A training folder may hold several."""
+    seeds, found = with_options(source), list[tuple[Any, Options]]()
+    options = replace(options, **seeds.options)
+    for each in seeds.runs:
+        if is_public(each):
+            found.append(_public_file(each, options, "smooth" in seeds.options))
+        elif is_saved_result(each):
+            raise InputError(
+                f"{each}: is a saved result, and holds no scores; show it with `xdeval table "
+                f"{each}`, or give the scores that it came from"
+            )
+        else:
+            runs = [(run.scores(options.mode), run.options(options)) for run in Run.find(each)]
+            found += runs or [(each, options)]
+    return found
+
+
+def input_paths(source: Any) -> list[Any]:
+    """The files and folders that these scores are read from, or that label them."""
+    seeds = with_options(source)
+    paths = [each for each in seeds.runs if isinstance(each, str | os.PathLike)]
+    options = Options(**seeds.options)
+    for each in (options, *(run.options(options) for path in paths for run in Run.find(path))):
+        paths += filter(None, [each.annotations, each.lengths, each.list_file])
+    return paths
+
+
+def is_public(source: Any) -> bool:
+    return isinstance(source, str) and source.startswith(PUBLIC)
+
+
+def expand(pattern: str, folder: Path = Path()) -> list[str]:
+    """The path itself if it exists or matches nothing, or else the paths that it matches."""
+    pattern = os.path.expanduser(pattern)
+    found = [] if os.path.exists(folder / pattern) else sorted(glob.glob(pattern, root_dir=folder))
+    return [os.fspath(folder / path) for path in found or [pattern]]
 
 
 def default_name(source: Any) -> str:
-    return (
-        video_name(os.path.abspath(source)) if isinstance(source, str | os.PathLike) else "scores"
-    )
+    first = with_options(source).runs[0]
+    if is_public(first):
+        return str(first).removeprefix(PUBLIC)
+    return video_name(os.path.abspath(first)) if isinstance(first, str | os.PathLike) else "scores"
 
 
 def default_names(sources: Sequence[Any]) -> list[str]:
     """File names, with as much of each path as tells them apart."""
-    names = [default_name(source) for source in sources]
-    if first_repeat(names) and all(isinstance(source, str | os.PathLike) for source in sources):
-        paths = [Path(os.path.abspath(source)) for source in sources]
-        shared = os.path.commonpath([path.parent for path in paths])
-        names = [path.relative_to(shared).as_posix() for path in paths]
+    firsts = [with_options(source).runs[0] for source in sources]
+    names = [default_name(first) for first in firsts]
+    paths = {
+        at: Path(os.path.abspath(first))
+        for at, first in enumerate(firsts)
+        if isinstance(first, str | os.PathLike) and not is_public(first)
+    }
+    if first_repeat(names[at] for at in paths):
+        shared = os.path.commonpath([path.parent for path in paths.values()])
+        for at, path in paths.items():
+            names[at] = path.relative_to(shared).as_posix()
     return [
         f"{name} ({names[:at].count(name) + 1})" if name in names[:at] else name
         for at, name in enumerate(names)
     ]
 
 
-def _extent(run: Timeline) -> str:
-    benchmark = run.benchmark
+def _public(source: str, benchmark: str | Benchmark | None) -> "PublicScores":
+    from xdeval.evaluation.published import public_scores  # Its data takes a moment to read.
+
+    name = benchmark.dataset.name if isinstance(benchmark, Benchmark) else benchmark
+    return public_scores(source.removeprefix(PUBLIC), name)
+
+
+def _public_file(source: str, options: Options, smooth_given: bool) -> tuple[Path, Options]:
+    """Its layout is known, so options that describe the user's own files do not reach it."""
+    scores = _public(source, options.benchmark)
+    return fetch(scores.asset), replace(
+        options,
+        benchmark=options.benchmark or scores.benchmark,
+        stride=None,
+        column=None,
+        list_file=None,
+        order=scores.order,
+        fit=scores.fit,
+        smooth=options.smooth if smooth_given else options.smooth or scores.smooth,
+        modality=scores.reported.modality,
+        mode=scores.reported.mode,
+    )
+
+
+def _apart(first: Benchmark, other: Benchmark) -> bool:
+    return set(map(join_key, first.ids)).isdisjoint(map(join_key, other.ids))
+
+
+def _extent(benchmark: Benchmark) -> str:
     return f"{counted(len(benchmark.ids), 'video')} of {benchmark.first_frames[-1]:,} frames"
 
 

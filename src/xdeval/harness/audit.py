@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Unpack
 
-from xdeval.align import Options
 from xdeval.detectors import Detector, Mode
 from xdeval.errors import InputError
 from xdeval.evaluation.compare import compare_systems
@@ -51,7 +50,5 @@ def audit_detector(
     if plan.benchmark and len(plan.videos) > 1 and plan.benchmark.violent.any():
         resampling = Resampling(plan.benchmark, resamples, resample_by, seed)
         variants = score_variants(plan, seed=seed, progress=progress)
-        reliance = compare_systems(
-            load_systems(variants, Options(benchmark=plan.benchmark)), resampling
-        )
+        reliance = compare_systems(load_systems(variants, benchmark=plan.benchmark), resampling)
     return Audit(plan.detector.name, plan.mode, causality, reliance)

@@ -2,24 +2,60 @@
 
 import base64
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import cycle
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from xdeval.align import Timeline
-from xdeval.evaluation.breakdown import CLASS, break_down, class_slices
-from xdeval.evaluation.measuring import Resampling
+from xdeval.align import Keywords, Timeline
+from xdeval.arrays import Floats
+from xdeval.evaluation.breakdown import CLASS, Breakdown, break_down, class_slices
+from xdeval.evaluation.compare import compare_systems
+from xdeval.evaluation.measuring import RESAMPLES, Resampling
 from xdeval.evaluation.mistakes import Mistakes, find_mistakes
 from xdeval.evaluation.results import Comparison
-from xdeval.evaluation.systems import System
+from xdeval.evaluation.systems import System, Systems, load_systems
+from xdeval.files import PathLike, write_text
 from xdeval.metrics.curves import METRIC_TITLES
-from xdeval.report import plots
+from xdeval.report import drawing, wording
 from xdeval.report.pages import render_template
 from xdeval.report.results import breakdown_table, comparison_table
+from xdeval.timebase import SNIPPET_FRAMES
 
-_MOST_POINTS = 400  # In one video's timeline.
+_MOST_POINTS = 200_000  # Of one system. Past that, a point is the peak of a snippet's scores.
+_CURVE_STEPS = 500
+_DASHES = ("none", "7 3", "7 3 2 3", "2 3")
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """All that the page shows of one system."""
+
+    name: str
+    result: Breakdown
+    colour: str
+    dashes: str
+    curves: list[str]
+    mistakes: Mistakes
+
+
+def write_report(
+    systems: Systems,
+    out: PathLike = "report.html",
+    *,
+    published: bool = False,
+    resamples: int = RESAMPLES,
+    resample_by: str = "source",
+    seed: int = 0,
+    **options: Unpack[Keywords],
+) -> Comparison:
+    """Write the page of `xdeval report`, and return the comparison that it opens with."""
+    loaded = load_systems(systems, **options)
+    resampling = Resampling(loaded[0].benchmark, resamples, resample_by, seed)
+    comparison = compare_systems(loaded, resampling)
+    write_text(out, report_page(loaded, comparison, resampling, published=published))
+    return comparison
 
 
 def report_page(
@@ -29,66 +65,98 @@ def report_page(
     *,
     published: bool = False,
 ) -> str:
-    first = comparison.systems[0]
-    breakdowns = [break_down(system, resampling) for system in systems]
-    timelines = [system.runs[0] for system in systems]
-    mistakes = [find_mistakes(timeline) for timeline in timelines]
-    figures = {"Precision-recall curves": plots.precision_recall(systems)}
-    classes = [[part for part in each.slices if part.group == CLASS] for each in breakdowns]
-    if classes[0]:
-        figures["AP by class, with 95% intervals"] = plots.class_bars(breakdowns, classes)
+    benchmark = systems[0].benchmark
+    results = comparison_table(comparison, published=published)
+    breakdowns = break_down(systems, resampling).systems
+    kind = drawing.CURVES[drawing.curve_kind(benchmark)]
+    styles = zip(systems, breakdowns, drawing.colours(len(systems)), cycle(_DASHES))
+    shown = [
+        _Shown(
+            wording.name(result, breakdowns),
+            result,
+            colour,
+            dashes,
+            [_path(*kind.points(run.curve())) for run in system.runs],
+            find_mistakes(system.runs[0]),
+        )
+        for system, result, colour, dashes in styles
+    ]
+    names, lead = [system.name for system in systems], comparison.lead
+    pair = [names.index(lead.name), names.index(lead.baseline)] if lead else [0, len(names) - 1]
+    headline = breakdowns[0].headline
+    by_class = ([part for part in each.slices if part.group == CLASS] for each in breakdowns)
     return render_template(
         "report.html",
+        scope=wording.scope(*breakdowns),
         comparison=comparison,
-        metric_title=METRIC_TITLES[first.headline],
-        results=comparison_table(comparison, published=published).visible(),
-        slices=breakdown_table(breakdowns, first.headline).visible(),
-        figures={title: _as_address(figure) for title, figure in figures.items()},
-        systems=list(zip(comparison.systems, cycle(plots.COLOURS), mistakes)),
-        videos=systems[0].benchmark.videos,
-        data=_video_list(timelines, mistakes),
+        systems=shown,
+        best=shown[pair[0]],
+        overlap=_intervals_overlap(*(breakdowns[at] for at in pair)),
+        headline=headline,
+        metric_title=METRIC_TITLES[headline],
+        results=results,
+        kind=kind,
+        chance=kind.chance(systems[0].runs[0].curve()),
+        classes=[p for p in zip(*by_class, strict=True) if p[0].value(headline) is not None],
+        slices=breakdown_table(breakdowns),
+        videos=benchmark.videos,
+        data=_data([system.runs[0] for system in systems], shown, pair),
     )
 
 
-def _as_address(figure: Figure) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(plots.to_bytes(figure, ".svg")).decode()
+def _intervals_overlap(best: Breakdown, second: Breakdown) -> bool:
+    one, other = best.interval(best.headline), second.interval(best.headline)
+    return bool(one and other and one[0] <= other[1])
 
 
-def _video_list(timelines: Sequence[Timeline], mistakes: Sequence[Mistakes]) -> dict[str, Any]:
+def _path(across: Floats, up: Floats) -> str:
+    """An SVG path in a square of side 1,000, without the points that a screen cannot show."""
+    cells = np.rint(np.column_stack([across, 1 - up]) * _CURVE_STEPS).astype(int)
+    moves = np.append(True, (cells[1:] != cells[:-1]).any(axis=1))
+    return "M" + " ".join(f"{x},{y}" for x, y in (cells[moves] * (1000 // _CURVE_STEPS)).tolist())
+
+
+def _data(timelines: Sequence[Timeline], shown: Sequence[_Shown], pair: list[int]) -> Any:
+    """What the page's script draws the list of videos from."""
     benchmark = timelines[0].benchmark
     classes = class_slices(benchmark)
-    events: list[list[list[int]]] = [[] for _ in benchmark.ids]
-    for video, start, end in benchmark.intervals.tolist():
-        events[video].append([start, end])
-    sketches = [_sketches(timeline) for timeline in timelines]
-    videos = [
-        {
-            "id": video,
-            "frames": int(benchmark.scored_frames[at]),
-            "fps": benchmark.videos[at].fps,
-            "classes": [name for name, carried in classes.items() if carried[at]],
-            "events": events[at],
-            "miss": [round(float(each.miss_cost[at]), 5) for each in mistakes],
-            "alarm": [round(float(each.alarm_cost[at]), 5) for each in mistakes],
-            "scores": [sketch[at] for sketch in sketches],
-        }
-        for at, video in enumerate(benchmark.ids)
+    videos: list[dict[str, Any]] = [
+        {"id": video.id, "frames": frames, "fps": video.fps, "classes": [], "events": []}
+        for video, frames in zip(benchmark.videos, benchmark.scored_frames.tolist(), strict=True)
     ]
-    return {"videos": videos, "classes": list(classes), "colours": plots.COLOURS}
+    for video, start, end in benchmark.intervals.tolist():
+        videos[video]["events"].append([start, end])
+    for name, carried in classes.items():
+        for video in np.flatnonzero(carried).tolist():
+            videos[video]["classes"].append(name)
+    systems = [
+        {
+            "name": each.name,
+            "colour": each.colour,
+            "range": drawing.score_range([timeline]),
+            "threshold": float(np.float32(each.mistakes.threshold)),
+            "miss": each.mistakes.miss_cost.round(6).tolist(),
+            "alarm": each.mistakes.alarm_cost.round(6).tolist(),
+            **_points(timeline),
+        }
+        for each, timeline in zip(shown, timelines, strict=True)
+    ]
+    return {"videos": videos, "classes": list(classes), "systems": systems, "pair": pair}
 
 
-def _sketches(timeline: Timeline) -> list[str]:
-    """Each video's scores as base64 bytes. A point shows the peak of the frames it stands for."""
-    scores = timeline.scores.astype(float)
-    low, high = (0, 1) if timeline.is_probability else (scores.min(), scores.max())
-    levels = np.rint(255 * (scores - low) / (high - low or 1)).astype(np.uint8)
-    sketches = []
-    for video, first in enumerate(timeline.first_items[:-1]):
-        edges = timeline.video(video)[1]
-        own = levels[first : first + len(edges) - 1]
-        points = min(-(-edges[-1] // 16), _MOST_POINTS)
-        bounds = np.arange(points + 1) * edges[-1] // points
-        peaks = np.maximum.reduceat(own, np.searchsorted(edges, bounds[:-1], "right") - 1)
-        peaks = np.maximum(peaks, own[np.searchsorted(edges, bounds[1:]) - 1])
-        sketches.append(base64.b64encode(peaks.tobytes()).decode())
-    return sketches
+def _points(timeline: Timeline) -> dict[str, Any]:
+    """All scores as base64 float32, with each video's number of them and the frames to each."""
+    benchmark, stride = timeline.benchmark, timeline.source.time.stride
+    own = [timeline.source.values[video] for video in benchmark.ids]
+    pool = max(SNIPPET_FRAMES // stride, 1) if stride and sum(map(len, own)) > _MOST_POINTS else 1
+    if pool > 1:
+        own = [np.maximum.reduceat(scores, np.arange(0, len(scores), pool)) for scores in own]
+    largest = np.finfo(np.float32).max
+    joined = np.concatenate(own).astype(float).clip(-largest, largest).astype("<f4")
+    counts = np.array([len(scores) for scores in own])
+    steps = np.full(len(own), stride * pool) if stride else benchmark.frame_counts / counts
+    return {
+        "scores": base64.b64encode(joined.tobytes()).decode(),
+        "counts": counts.tolist(),
+        "steps": steps.tolist(),
+    }

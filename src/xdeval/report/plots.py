@@ -1,43 +1,55 @@
-"""Figures sized for one column of a paper. The colours are Okabe and Ito's colour-blind set."""
+"""Figures sized for a paper's columns. They have no titles, since those belong in the caption."""
 
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from string import ascii_lowercase
+from typing import Any, Unpack
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from xdeval.errors import InputError, choose
-from xdeval.evaluation.breakdown import Slice
-from xdeval.evaluation.results import Setting
-from xdeval.evaluation.systems import System
+from xdeval.align import Keywords
+from xdeval.align.names import find_video
+from xdeval.benchmark.labels import Video
+from xdeval.errors import InputError, choose, listing
+from xdeval.evaluation.breakdown import CLASS, measure_slices
+from xdeval.evaluation.measuring import RESAMPLES, Resampling
+from xdeval.evaluation.segments import with_span_classes
+from xdeval.evaluation.systems import System, Systems, load_systems
 from xdeval.files import PathLike, atomic_write
-from xdeval.report import wording
+from xdeval.metrics.curves import METRIC_TITLES, Metric
+from xdeval.report import drawing, wording
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-COLUMN_INCHES = 3.3
+COLUMN_INCHES = 3.25
+PAGE_INCHES = 6.85
+MOST_VIDEOS = len(ascii_lowercase)
 
 _DASHES = ("-", "--", "-.", ":")
+_EVENT_COLOUR = "#f6d9a8"
 _FORMATS: dict[str, dict[str, Any]] = {
     ".pdf": {"metadata": {"CreationDate": None}},
     ".svg": {"metadata": {"Date": None}},
-    ".png": {"dpi": 300},
+    ".png": {},
 }
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
-    "axes.titlesize": 7,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
     "legend.frameon": False,
     "legend.fontsize": 7,
+    "legend.title_fontsize": 7,
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "savefig.dpi": 300,
     "svg.hashsalt": "xdeval",
     "text.parse_math": False,
     "text.usetex": False,
@@ -45,77 +57,203 @@ _STYLE: dict[Any, Any] = {
 styled = matplotlib.rc_context(_STYLE)
 
 
-def new_figure(height_inches: float) -> Figure:
-    return Figure(figsize=(COLUMN_INCHES, height_inches), layout="constrained")
+class Plot(Figure):
+    """A Matplotlib figure that embeds its fonts when saved, and that shows in a notebook."""
+
+    @styled
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        _find_fonts(self)
+        super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        return to_bytes(self, ".png", dpi=150)
+
+
+def new_figure(height_inches: float, width_inches: float = COLUMN_INCHES) -> Plot:
+    return Plot(figsize=(width_inches, height_inches), layout="constrained")
+
+
+def plot_curves(systems: Systems, *, kind: str | None = None, **options: Unpack[Keywords]) -> Plot:
+    """ROC curves where ROC AUC is the headline, else precision-recall. `kind` is pr or roc."""
+    return curves(load_systems(systems, **options), kind)
+
+
+def plot_classes(
+    systems: Systems,
+    *,
+    resamples: int = RESAMPLES,
+    resample_by: str = "source",
+    seed: int = 0,
+    **options: Unpack[Keywords],
+) -> Plot:
+    """The headline metric on each class's videos, as bars with intervals."""
+    loaded = load_systems(systems, **options)
+    return class_bars(loaded, Resampling(loaded[0].benchmark, resamples, resample_by, seed))
+
+
+def plot_timeline(
+    systems: Systems,
+    videos: str | Sequence[str],
+    *,
+    frames: PathLike | None = None,
+    columns: int | None = None,
+    **options: Unpack[Keywords],
+) -> Plot:
+    """Scores over labels, a panel for each video. `frames` is a folder that holds the videos."""
+    wanted = [videos] if isinstance(videos, str) else videos
+    return timelines(load_systems(systems, **options), wanted, frames, columns)
 
 
 @styled
-def precision_recall(systems: Sequence[System]) -> Figure:
-    figure = new_figure(2.6 + 0.15 * len(systems))
+def curves(systems: Sequence[System], kind: str | None = None) -> Plot:
+    chosen = drawing.CURVES[drawing.curve_kind(systems[0].benchmark, kind)]
+    figure = new_figure(2.5 + _legend_inches(systems))
     axes = figure.subplots()
     handles, labels = [], []
-    for system, colour, dashes in zip(systems, cycle(COLOURS), cycle(_DASHES)):
-        curves = [run.curve() for run in system.runs]
-        for curve in curves:
-            (line,) = axes.plot(*curve.points(), color=colour, linestyle=dashes, linewidth=1.1)
+    styles = zip(systems, _labels(systems), drawing.colours(len(systems)), cycle(_DASHES))
+    for system, label, colour, dashes in styles:
+        ranked = [run.curve() for run in system.runs]
+        for curve in ranked:
+            (line,) = axes.plot(*chosen.points(curve), color=colour, ls=dashes, linewidth=1.1)
+        metric = chosen.metric(system.benchmark)
+        area = np.mean([getattr(curve, metric) for curve in ranked])
         handles.append(line)
-        labels.append(f"{_label(system.setting)}: AP {np.mean([curve.ap for curve in curves]):.2f}")
-    chance = curves[0].hits[0] / curves[0].frames
-    axes.axhline(chance, color="0.6", linewidth=0.6)
-    axes.text(0.01, chance + 0.015, "chance", color="0.4", size=7)
-    axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
-    _title(axes, wording.scope(systems[0].setting))
-    figure.legend(handles, labels, loc="outside lower center")
+        labels.append(f"{label}: {wording.in_sentence(metric)} {area:.2f}")
+    start, end = chosen.chance(ranked[0])
+    axes.plot([0, 1], [start, end], color="0.6", linewidth=0.6)
+    axes.text(0.5, (start + end) / 2 - 0.015, "chance", color="0.4", size=7, va="top")
+    axes.set(xlabel=chosen.across, ylabel=chosen.up, xlim=(0, 1), ylim=(0, 1.02))
+    _legend(figure, handles, labels, systems)
     return figure
 
 
 @styled
-def class_bars(settings: Sequence[Setting], classes: Sequence[Sequence[Slice]]) -> Figure:
-    """`classes` holds each system's figures for each class."""
+def class_bars(systems: Sequence[System], resampling: Resampling) -> Plot:
+    metric: Metric = systems[0].benchmark.protocol.headline
+    measured = [measure_slices(system, resampling, [CLASS]) for system in systems]
+    classes = [[part for part in parts if part.value(metric) is not None] for parts in measured]
     if not classes[0]:
         raise InputError("the labels name no classes; add a class column to plot them")
-    figure = new_figure(0.9 + 0.15 * len(classes) + len(classes[0]) * (0.1 + 0.11 * len(classes)))
+    count = len(systems)
+    figure = new_figure(0.6 + _legend_inches(systems) + len(classes[0]) * (0.1 + 0.11 * count))
     axes = figure.subplots()
-    places, thickness = np.arange(len(classes[0])), 0.8 / len(classes)
+    places, thickness = np.arange(len(classes[0])), 0.8 / count
     handles: list[Any] = []
-    for number, (parts, colour) in enumerate(zip(classes, cycle(COLOURS))):
+    for number, (parts, colour) in enumerate(zip(classes, drawing.colours(count), strict=True)):
         centres = places - 0.4 + thickness * (number + 0.5)
-        handles.append(axes.barh(centres, [part.ap for part in parts], thickness, color=colour))
+        values = [part.value(metric) or 0 for part in parts]
+        handles.append(axes.barh(centres, values, thickness, color=colour))
         for centre, part in zip(centres, parts, strict=True):
-            if part.ap_interval:
-                axes.plot(part.ap_interval, [centre, centre], color="0.1", linewidth=0.7)
+            if limits := part.interval(metric):
+                axes.plot(limits, [centre, centre], color="0.1", linewidth=0.7)
     axes.set_yticks(places, [f"{part.name} ({part.videos})" for part in classes[0]])
-    axes.set(xlabel="AP on the class's videos", xlim=(0, 100), ylim=(len(places) - 0.5, -0.5))
-    figure.suptitle(textwrap.fill(wording.scope(settings[0]), 55), size=7)
-    labels = [_label(each) for each in settings]
-    figure.legend(handles, labels, loc="outside lower center")
+    axes.set_xlabel(f"{METRIC_TITLES[metric]} on the class's videos")
+    axes.set(xlim=(0, 100), ylim=(len(places) - 0.5, -0.5))
+    _legend(figure, handles, _labels(systems), systems)
     return figure
 
 
 @styled
-def timeline(systems: Sequence[System], video: int) -> Figure:
+def timelines(
+    systems: Sequence[System],
+    wanted: Sequence[str],
+    frames: PathLike | None = None,
+    columns: int | None = None,
+) -> Plot:
     benchmark = systems[0].benchmark
-    figure = new_figure(0.75 + 0.65 * len(systems))
-    panels = figure.subplots(len(systems), sharex=True, squeeze=False)[:, 0]
-    fps = benchmark.videos[video].fps
-    unit, frames_per_unit = ("Seconds", fps) if fps else ("Frames", 1)
-    events = benchmark.intervals[benchmark.intervals[:, 0] == video, 1:] / frames_per_unit
-    for axes, system, colour in zip(panels, systems, cycle(COLOURS)):
-        for start, end in events:
-            axes.axvspan(start, end, color="0.87", linewidth=0)
-        for run in system.runs:
-            scores, edges = run.video(video)
-            axes.stairs(scores, edges / frames_per_unit, baseline=None, color=colour, linewidth=0.9)
-        if all(run.is_probability for run in system.runs):
-            axes.set(ylim=(-0.04, 1.04), yticks=[0, 1])
-        axes.set_title(_label(system.setting), loc="left", pad=2)
-    panels[-1].set(xlabel=f"{unit} (shaded: violent)", xlim=(0, edges[-1] / frames_per_unit))
-    figure.suptitle(textwrap.fill(benchmark.ids[video], 55), size=7)
+    if not 1 <= len(wanted) <= MOST_VIDEOS:
+        raise InputError(f"a figure shows from 1 to {MOST_VIDEOS} videos, not {len(wanted)}")
+    if columns is not None and columns < 1:
+        raise InputError(f"`columns=` must be 1 or more, not {columns}")
+    videos = [find_video(part, benchmark.ids) for part in wanted]
+    files = drawing.find_files(frames, [benchmark.ids[at] for at in videos]) if frames else {}
+    columns = min(columns or (2 if len(videos) == 4 else 3), len(videos))
+    rows, width = -(-len(videos) // columns), COLUMN_INCHES if columns == 1 else PAGE_INCHES
+    strip_inches = 0.62 * (width / columns - 0.5) / drawing.STILLS * bool(files)
+    legend_columns = 1 if columns == 1 else 3
+    legend_inches = _legend_inches(systems) / legend_columns + 0.15
+    figure = new_figure(rows * (1.5 + strip_inches) + legend_inches, width)
+    heights = [strip_inches, 0.9] if files else [1]
+    grid = figure.add_gridspec(rows * len(heights), columns, height_ratios=heights * rows)
+    scales, limits = drawing.common_scale(systems)
+    labelled = with_span_classes(benchmark)
+    for number, at in enumerate(videos):
+        row, column = divmod(number, columns)
+        axes = figure.add_subplot(grid[(row + 1) * len(heights) - 1, column])
+        handles = _draw_video(axes, systems, scales, at, labelled[at])
+        margin = 0.04 * (limits[1] - limits[0])
+        axes.set(ylim=(limits[0] - margin, limits[1] + margin), ylabel="Score" * (column == 0))
+        letter = f"({ascii_lowercase[number]}) " * (len(videos) > 1)
+        name = textwrap.fill(letter + benchmark.ids[at], int(15 * (width / columns - 0.4)))
+        axes.set_xlabel(f"{axes.get_xlabel()}\n{name}", size=7)
+        if files:
+            strip = figure.add_subplot(grid[2 * row, column])
+            _draw_stills(strip, axes, systems[0], at, files[benchmark.ids[at]])
+    labels = [
+        label + f", mean and range of {len(system.runs)} runs" * (len(system.runs) > 1)
+        + ", rescaled" * (scale != (0, 1))
+        for label, system, scale in zip(_labels(systems), systems, scales, strict=True)
+    ]  # fmt: skip
+    handles.append(Patch(color=_EVENT_COLOUR, linewidth=0))
+    _legend(figure, handles, [*labels, "labelled violent"], systems, legend_columns)
     return figure
 
 
+def _draw_video(
+    axes: Axes,
+    systems: Sequence[System],
+    scales: Sequence[tuple[float, float]],
+    at: int,
+    labelled: Video,
+) -> list[Any]:
+    benchmark, handles = systems[0].benchmark, list[Any]()
+    fps, length = benchmark.videos[at].fps, int(benchmark.scored_frames[at])
+    per_unit = fps or 1
+    for start, end in benchmark.intervals[benchmark.intervals[:, 0] == at, 1:] / per_unit:
+        axes.axvspan(start, end, color=_EVENT_COLOUR, linewidth=0)
+    for middle, name in drawing.class_captions(labelled, benchmark.dataset.class_names, length):
+        axes.text(middle, 1.01, name, size=6.5, ha="center", va="bottom", transform=axes.transAxes)
+    for system, (low, size), colour in zip(
+        systems, scales, drawing.colours(len(systems)), strict=True
+    ):
+        scores, edges = drawing.runs_on_one_grid(system, at)
+        scores, times = (scores - low) / size, edges / per_unit
+        if len(scores) > 1:
+            lowest, highest = scores.min(axis=0), scores.max(axis=0)
+            axes.stairs(highest, times, baseline=lowest, fill=True, color=colour, alpha=0.25, lw=0)
+        handles.append(axes.stairs(scores.mean(axis=0), times, baseline=None, color=colour, lw=0.9))
+    axes.set(xlabel="Seconds" if fps else "Frames", xlim=(0, length / per_unit))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    return handles
+
+
+def _draw_stills(strip: Axes, axes: Axes, system: System, at: int, file: Path) -> None:
+    """Each is numbered, and its number stands again at its time on the axis below."""
+    benchmark = system.benchmark
+    events, fps = benchmark.intervals[benchmark.intervals[:, 0] == at, 1:], benchmark.videos[at].fps
+    chosen = drawing.telling_frames(events, int(benchmark.scored_frames[at]))
+    strip.set_axis_off()
+    stills = drawing.read_stills(file, chosen, fps)
+    for number, (frame, still) in enumerate(zip(chosen, stills, strict=True)):
+        inset = strip.inset_axes((number / len(chosen), 0, 0.97 / len(chosen), 1))
+        inset.imshow(still)
+        inset.set_axis_off()
+        badge: dict[str, Any] = {
+            "size": 5,
+            "va": "center",
+            "ha": "center",
+            "color": "white",
+            "zorder": 5,
+        }
+        badge["bbox"] = {"boxstyle": "circle,pad=0.15", "color": "0.15", "linewidth": 0}
+        inset.text(0.1, 0.82, str(number + 1), transform=inset.transAxes, **badge)
+        axes.text(
+            frame / (fps or 1), 0, str(number + 1), transform=axes.get_xaxis_transform(), **badge
+        )
+
+
 @styled
-def training_curve(log: Sequence[Mapping[str, float]], kept_epoch: int) -> Figure:
+def training_curve(log: Sequence[Mapping[str, float]], kept_epoch: int) -> Plot:
     """The losses of each epoch, above the figure that chose the checkpoint if one did."""
     chosen_by = {"validation": "Validation AP (videos)", "test": "Test figure (chooses the epoch)"}
     losses = [name for name in log[0] if name not in ("epoch", "seconds", *chosen_by)]
@@ -124,7 +262,7 @@ def training_curve(log: Sequence[Mapping[str, float]], kept_epoch: int) -> Figur
     panels = figure.subplots(len(groups), sharex=True, squeeze=False)[:, 0]
     epochs = [row["epoch"] for row in log]
     for axes, (title, names) in zip(panels, groups.items(), strict=True):
-        for name, colour in zip(names, cycle(COLOURS)):
+        for name, colour in zip(names, drawing.colours(len(names)), strict=True):
             axes.plot(
                 epochs, [row[name] for row in log], ".-", color=colour, label=name, ms=2, lw=1
             )
@@ -136,11 +274,14 @@ def training_curve(log: Sequence[Mapping[str, float]], kept_epoch: int) -> Figur
     return figure
 
 
-@styled
-def to_bytes(figure: Figure, suffix: str) -> bytes:
+def require_figure_path(path: PathLike) -> None:
+    choose("figure format", Path(path).suffix.lower(), _FORMATS)
+
+
+def to_bytes(figure: Figure, suffix: str, **options: Any) -> bytes:
     settings = choose("figure format", suffix.lower(), _FORMATS)
     file = io.BytesIO()
-    figure.savefig(file, format=suffix[1:].lower(), **settings)
+    figure.savefig(file, format=suffix[1:].lower(), **settings, **options)
     return file.getvalue()
 
 
@@ -150,9 +291,56 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         file.write(content)
 
 
-def _label(setting: Setting) -> str:
-    return textwrap.fill(wording.label(setting), 40)
+def _labels(systems: Sequence[System]) -> list[str]:
+    conditions = [system.conditions for system in systems]
+    return [wording.name(each, conditions) + " ‡" * each.selected_on_test for each in conditions]
 
 
-def _title(axes: Axes, text: str) -> None:
-    axes.set_title(textwrap.fill(text, 50))
+def _legend_inches(systems: Sequence[System]) -> float:
+    return 0.15 * sum(1 + len(label) // 30 for label in _labels(systems))
+
+
+def _legend(
+    figure: Figure,
+    handles: Sequence[Any],
+    labels: Sequence[str],
+    systems: Sequence[System],
+    columns: int = 1,
+) -> None:
+    """Its heading says what no figure may leave out, such as that it shows a subset."""
+    conditions = [system.conditions for system in systems]
+    caveats = wording.caveats(conditions)
+    caveats += ["‡ checkpoint chosen on the test set"] * any(c.selected_on_test for c in conditions)
+    figure.legend(
+        handles,
+        [textwrap.fill(label, 48 if columns == 1 else 34) for label in labels],
+        title=textwrap.fill(", ".join(caveats), 55 * columns) or None,
+        loc="outside lower center",
+        ncols=columns,
+    )
+
+
+def _find_fonts(figure: Figure) -> None:
+    """Give each text that the default font cannot draw the installed fonts that can."""
+
+    def drawable(characters: set[str], path: str) -> set[str]:
+        return {c for c in characters if font_manager.get_font(path).get_char_index(ord(c))}
+
+    for text in figure.findobj(Text):
+        assert isinstance(text, Text)
+        lacking = {c for c in text.get_text() if not c.isascii() and c.isprintable()}
+        if lacking:
+            lacking -= drawable(lacking, font_manager.findfont(text.get_fontproperties()))
+        families = list(text.get_fontfamily())
+        for font in font_manager.fontManager.ttflist if lacking else ():
+            # Matplotlib's own last resort has a box for every character.
+            if "Last Resort" not in font.name and (found := drawable(lacking, font.fname)):
+                families.append(font.name)
+                lacking -= found
+        if lacking:
+            raise InputError(
+                f"no installed font can draw {listing(sorted(lacking))} in {text.get_text()!r}; "
+                "install one, such as Noto Sans, and delete Matplotlib's font cache in "
+                f"{matplotlib.get_cachedir()}, or use another name"
+            )
+        text.set_fontfamily(families)

@@ -1,10 +1,17 @@
-"""A table, and its forms for the terminal, Markdown, CSV and LaTeX. Users' text stays text."""
+"""A table, and its forms: terminal, Markdown, CSV, LaTeX and HTML. Users' text stays text."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from xdeval.errors import OutputError, choose
+from xdeval.files import PathLike, write_text
 
 Value = str | float | None
 
@@ -16,6 +23,14 @@ class Cell:
     """What CSV gets in place of the text: unrounded, one for each of the column's fields."""
     bold: bool = False
     marks: str = ""
+    cite: str = ""
+    """BibTeX keys, which only LaTeX shows."""
+
+    @property
+    def parts(self) -> tuple[str, str]:
+        """The figure, and its spread. Figures line up when the spreads are set apart."""
+        figure, sign, spread = self.text.partition(" ± ")
+        return figure, sign + spread
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,13 @@ class Column:
     """Empty for a column that only CSV has."""
     fields: tuple[str, ...]
     numeric: bool = False
+    group: str = ""
+    """A heading that it shares with its neighbours."""
+    is_interval: bool = False
+    """It belongs to the figures in the column before it."""
+    in_latex: bool = True
+    note: str = ""
+    """It joins the table's notes wherever the column is shown."""
 
 
 @dataclass(frozen=True)
@@ -32,22 +54,79 @@ class Row:
     group: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
     caption: str
     columns: Sequence[Column]
     rows: Sequence[Row]
     notes: Sequence[str] = field(default_factory=tuple)
+    label: str = "tab:results"
+    papers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The BibTeX fields of those papers that xdeval knows, by key."""
+
+    def __repr__(self) -> str:
+        return to_terminal(self)
+
+    def to_markdown(self) -> str:
+        return to_markdown(self)
+
+    def to_csv(self) -> str:
+        return to_csv(self)
+
+    def to_latex(self) -> str:
+        return to_latex(self)
+
+    def to_html(self) -> str:
+        from xdeval.report.pages import render_template
+
+        return render_template("table.html", source=self)
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def to_bibtex(self) -> str:
+        """Every paper that xdeval knows, so that one file serves all tables, if it cites any."""
+        cited = {key for row in self.rows for cell in row.cells for key in cell.cite.split(",")}
+        entries = [_BIBTEX_HEADER]
+        for key, paper in self.papers.items():
+            # A second pair of braces keeps a title's capitals.
+            entry = {**paper, "title": f"{{{paper['title']}}}"}
+            lines = [f"  {name} = {{{value}}},\n" for name, value in entry.items()]
+            kind = "article" if "journal" in paper else "inproceedings"
+            entries.append(f"@{kind}{{{key},\n{''.join(lines)}}}\n")
+        return "\n".join(entries) if cited & self.papers.keys() else ""
+
+    def save(self, path: PathLike) -> None:
+        """As .tex, .md, .csv or .txt. LaTeX that cites papers gets xdeval.bib beside it."""
+        form = choose("kind of table file", Path(path).suffix.lower(), _FORMAT_OF_SUFFIX)
+        if form == "latex":
+            self.save_bibtex(Path(path).parent)
+        write_text(path, FORMATS[form](self))
+
+    def save_bibtex(self, folder: Path) -> Path | None:
+        """The file, if there is anything to write. It never replaces the user's own entries."""
+        if not (entries := self.to_bibtex()):
+            return None
+        path = folder / BIBLIOGRAPHY
+        if path.is_file() and not _is_our_bibtex(path.read_bytes()):
+            raise OutputError(
+                f"{path} holds entries that xdeval did not write, and the table's references "
+                "would replace them; move those entries to another file"
+            )
+        write_text(path, entries)
+        return path
 
     def visible(self) -> "Table":
         """Without the columns that are empty, or only for CSV."""
         kept = [
             at
             for at, column in enumerate(self.columns)
-            if column.title and any(row.cells[at].text for row in self.rows)
+            if column.title and any(row.cells[at].text not in ("", ABSENT) for row in self.rows)
         ]
         rows = [replace(row, cells=[row.cells[at] for at in kept]) for row in self.rows]
-        return replace(self, columns=[self.columns[at] for at in kept], rows=rows)
+        columns = [self.columns[at] for at in kept]
+        notes = dict.fromkeys([*(column.note for column in columns if column.note), *self.notes])
+        return replace(self, columns=columns, rows=rows, notes=list(notes))
 
     def grouped(self) -> dict[str, list[Row]]:
         groups: dict[str, list[Row]] = {}
@@ -55,69 +134,159 @@ class Table:
             groups.setdefault(row.group, []).append(row)
         return groups
 
+    def headings(self) -> list[tuple[str, int]]:
+        """Each heading above the titles, with the number of its columns. Empty if none has one."""
+        spans = [(name, len(list(run))) for name, run in groupby(c.group for c in self.columns)]
+        return spans if any(name for name, _ in spans) else []
+
+    def widest(self, at: int, text: Callable[[Cell], str]) -> Cell:
+        return max((row.cells[at] for row in self.rows), key=lambda cell: len(text(cell)))
+
+
+ABSENT = "\N{EN DASH}"
+"""The text of a cell whose row has no such figure."""
+
+BIBLIOGRAPHY = "xdeval.bib"
+
+_BIBTEX_HEADER = "% Written by xdeval, which replaces this file. Keep your own entries elsewhere.\n"
+_FORMAT_OF_SUFFIX = {".tex": "latex", ".md": "markdown", ".csv": "csv", ".txt": "terminal"}
+
+
+def _is_our_bibtex(content: bytes) -> bool:
+    keys = re.findall(rb"@\w+\s*[{(]\s*([^,]*)", content)
+    return content.startswith(_BIBTEX_HEADER[:-1].encode()) and all(
+        k.startswith(b"xdeval-") for k in keys
+    )
+
 
 def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+_GREEK = {
+    character: rf"$\{name.lower() if character.islower() else name.title()}$"
+    for character in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+    if (name := unicodedata.name(character).split()[-1].replace("LAMDA", "LAMBDA"))
+}
+_SYMBOLS = {
+    "±": r"\pm",
+    "†": r"\dagger",
+    "‡": r"\ddagger",
+    "§": r"\S",
+    "↓": r"\downarrow",
+    "↑": r"\uparrow",
+    "→": r"\to",
+    "≤": r"\le",
+    "≥": r"\ge",
+    "≈": r"\approx",
+    "\N{MULTIPLICATION SIGN}": r"\times",
+    "\N{MINUS SIGN}": "-",
+}
 _LATEX = str.maketrans(
     {
         **{character: f"\\{character}" for character in "#$%&_{}"},
         # After a row's closing \\, a bare [ or * would be read as its argument.
         **{character: f"{{{character}}}" for character in "[]*`"},
+        **{character: f"${command}$" for character, command in _SYMBOLS.items()},
+        **_GREEK,
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "†": r"$\dagger$",
-        "‡": r"$\ddagger$",
-        "Δ": r"$\Delta$",
+        "✓": r"\checkmark{}",
+        ABSENT: "--",
     }
 )
-_LATEX_MARKS = str.maketrans({"†": r"\dagger ", "‡": r"\ddagger "})
-_WIDEST_IN_ONE_COLUMN = 45  # Characters in a row.
-_WIDEST_IN_SMALL_TYPE = 90
+_LATEX_MARKS = str.maketrans({mark: f"{command} " for mark, command in _SYMBOLS.items()})
+_WIDEST_IN_ONE_COLUMN = 52  # Characters in a row, with two for each gap.
+_WIDEST_IN_SMALL_TYPE = 110
 
 
 def to_latex(table: Table) -> str:
-    """Needs \\usepackage{booktabs}. Wide tables span both columns of a paper."""
-
-    def escape(text: str) -> str:
-        return printable(text).translate(_LATEX).replace("--", "-{}-")
-
-    def show(cell: Cell, column: Column) -> str:
-        text = escape(cell.text).replace("-", "$-$") if column.numeric else escape(cell.text)
-        text = rf"\textbf{{{text}}}" if cell.bold else text
-        marks = f"$^{{{cell.marks.translate(_LATEX_MARKS)}}}$" if cell.marks else ""
-        return text + (rf"\rlap{{{marks}}}" if marks and column.numeric else marks)
-
-    table = table.visible()
-    columns = table.columns
-    characters = sum(
-        max(len(column.title), *(len(row.cells[at].text) for row in table.rows))
-        for at, column in enumerate(columns)
-    )
-    environment = "table*" if characters > _WIDEST_IN_ONE_COLUMN else "table"
-    size, gap = ("scriptsize", "3pt") if characters > _WIDEST_IN_SMALL_TYPE else ("small", "5pt")
-    lines = [
-        r"% Needs \usepackage{booktabs}",
-        rf"\begin{{{environment}}}[t]",
-        r"\centering",
-        rf"\caption{{{escape(' '.join([table.caption, *table.notes]))}}}",
-        rf"\{size}\setlength{{\tabcolsep}}{{{gap}}}\smallskip",
-        rf"\begin{{tabular}}{{{''.join('r' if c.numeric else 'l' for c in columns)}}}",
-        r"\toprule",
-        " & ".join(escape(column.title) for column in columns) + r" \\",
+    """A wide table spans both columns of a paper, and shrinks if it would still stick out."""
+    columns = [replace(c, title=c.title * c.in_latex) for c in table.columns]
+    table = replace(table, columns=columns).visible()
+    columns, lines = list(table.columns), []
+    tails = [
+        _latex_tail(table.widest(at, lambda cell: cell.parts[1] + cell.marks))
+        for at in range(len(columns))
     ]
+
+    def show(cell: Cell, column: Column, room: str) -> str:
+        text = _escape(cell.parts[0] if column.numeric else cell.text)
+        if column.numeric and cell.text != ABSENT:
+            text = text.replace("-", "$-$")
+        text = rf"\textbf{{{text}}}" if cell.bold else text
+        if not column.numeric:
+            return text + _latex_marks(cell) + rf"~\cite{{{_key(cell.cite)}}}" * bool(cell.cite)
+        tail = _latex_tail(cell)
+        return text + rf"\rlap{{{tail}}}" * bool(tail) + rf"\phantom{{{room}}}" * bool(room)
+
+    def centred(text: str, span: int = 1) -> str:
+        return rf"\multicolumn{{{span}}}{{c}}{{{_escape(text)}}}"
+
+    if headings := table.headings():
+        ends = [sum(span for _, span in headings[: at + 1]) for at in range(len(headings))]
+        rules = [
+            rf"\cmidrule(lr){{{end - span + 1}-{end}}}"
+            for (name, span), end in zip(headings, ends, strict=True)
+            if name
+        ]
+        lines += [" & ".join(centred(*heading) for heading in headings) + r" \\", "".join(rules)]
+    titles = (centred(c.title) if c.numeric else _escape(c.title) for c in columns)
+    lines.append(" & ".join(titles) + r" \\")
     for group, rows in table.grouped().items():
         lines.append(r"\midrule")
         if group:
-            lines.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{\emph{{{escape(group)}}}}} \\")
-        lines += [" & ".join(map(show, row.cells, columns)) + r" \\" for row in rows]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", rf"\end{{{environment}}}", ""])
+            lines.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{\emph{{{_escape(group)}}}}} \\")
+        lines += [" & ".join(map(show, row.cells, columns, tails)) + r" \\" for row in rows]
+
+    characters = sum(
+        2 + max(len(column.title), len(table.widest(at, lambda cell: cell.text).text))
+        for at, column in enumerate(columns)
+    )
+    environment = "table*" if characters > _WIDEST_IN_ONE_COLUMN else "table"
+    size = "footnotesize" if characters > _WIDEST_IN_SMALL_TYPE else "small"
+    notes = " ".join(map(_escape, table.notes))
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs,graphicx}",
+            rf"\begin{{{environment}}}[tp]",
+            rf"\caption{{{_escape(table.caption)}}}\label{{{_key(table.label)}}}",
+            rf"\centering\{size}\setlength{{\tabcolsep}}{{4pt}}\smallskip",
+            r"\providecommand{\resizebox}[3]{#3}\providecommand{\checkmark}{$\surd$}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{''.join('r' if c.numeric else 'l' for c in columns)}}}",
+            r"\toprule",
+            *lines,
+            r"\bottomrule",
+            r"\end{tabular}}",
+            *[rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize\raggedright {notes}}}"]
+            * bool(notes),
+            rf"\end{{{environment}}}",
+            "",
+        ]
+    )
+
+
+def _escape(text: str) -> str:
+    return re.sub("-(?=-)", "-\0", printable(text)).translate(_LATEX).replace("\0", "{}")
+
+
+def _key(text: str) -> str:
+    """For a label or a citation, which LaTeX cannot escape."""
+    return re.sub(r"[^\w:.,/+-]", "", text)
+
+
+def _latex_marks(cell: Cell) -> str:
+    return rf"$^{{\mathrm{{{cell.marks.translate(_LATEX_MARKS).strip()}}}}}$" if cell.marks else ""
+
+
+def _latex_tail(cell: Cell) -> str:
+    spread = _escape(cell.parts[1].replace(" ", ""))
+    return rf"{{\scriptsize{spread}}}" * bool(spread) + _latex_marks(cell)
 
 
 def to_terminal(table: Table, *, width: int = 200, styled: bool = False) -> str:
@@ -126,12 +295,21 @@ def to_terminal(table: Table, *, width: int = 200, styled: bool = False) -> str:
     from rich.table import Table as Grid
     from rich.text import Text
 
+    def split(cell: Cell, column: Column) -> tuple[str, str]:
+        figure, spread = cell.parts if column.numeric else (cell.text, "")
+        return printable(figure), spread + " " * cell.marks[:1].isalpha() + cell.marks
+
     table = table.visible()
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    # Room for the marks after every figure keeps the decimal points in line.
-    room = [max(len(row.cells[at].marks) for row in table.rows) for at in range(len(table.columns))]
-    for column, spare in zip(table.columns, room, strict=True):
-        title = Text(printable(column.title) + " " * spare * column.numeric)
+    # Room for the spreads and marks after every figure keeps the decimal points in line.
+    room = [
+        max(len(split(row.cells[at], column)[1]) for row in table.rows) * column.numeric
+        for at, column in enumerate(table.columns)
+    ]
+    for at, (column, spare) in enumerate(zip(table.columns, room, strict=True)):
+        starts_group = column.group and column.group != table.columns[at - 1].group
+        heading = f"{printable(column.group)}\n" if starts_group else ""
+        title = Text(heading + printable(column.title) + _BLANK * spare)
         if column.numeric:
             grid.add_column(title, justify="right", no_wrap=True)
         else:
@@ -141,32 +319,42 @@ def to_terminal(table: Table, *, width: int = 200, styled: bool = False) -> str:
             grid.add_section()
             grid.add_row(Text(printable(group), "italic"))
         for row in rows:
+            pairs = map(split, row.cells, table.columns)
             texts = [
-                Text(printable(cell.text) + cell.marks.ljust(spare, "\u2800"), "bold" * cell.bold)
-                for cell, spare in zip(row.cells, room, strict=True)
+                Text(figure + tail.ljust(spare, _BLANK), "bold" * cell.bold)
+                for cell, (figure, tail), spare in zip(row.cells, pairs, room, strict=True)
             ]
             grid.add_row(Text("  " * bool(group)) + texts[0], *texts[1:])
     file = io.StringIO()
-    console = Console(file=file, width=width, force_terminal=styled, highlight=False)
-    console.print(Text(printable(table.caption)), "", grid, sep="\n")
+    console = Console(
+        file=file, width=width, force_terminal=styled, force_jupyter=False, highlight=False
+    )
+    # Rich would rather crop a figure than overflow, and a cropped figure is a wrong one.
+    needed = console.measure(grid, options=console.options.update_width(10_000)).minimum
+    console.print(Text(printable(table.caption)), "", sep="\n")
+    console.width = max(width, needed)
+    console.print(grid)
+    console.width = width
     if table.notes:
         console.print(Text("\n" + "\n".join(map(printable, table.notes))))
-    # Rich strips spaces from right-justified cells, so blank braille held their place.
-    return "\n".join(map(str.rstrip, file.getvalue().replace("\u2800", " ").splitlines())) + "\n"
+    return "\n".join(map(str.rstrip, file.getvalue().replace(_BLANK, " ").splitlines())) + "\n"
+
+
+_BLANK = "\N{BRAILLE PATTERN BLANK}"  # Rich strips spaces from right-justified cells.
 
 
 def to_markdown(table: Table) -> str:
     def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]|#~$])", r"\\\1", printable(text).replace("&", "&amp;")).replace(
-            "<", "&lt;"
-        )
+        escaped = re.sub(r"([\\`*_\[\]|#~$])", r"\\\1", printable(text).replace("&", "&amp;"))
+        return escaped.replace("<", "&lt;")
 
     def show(cell: Cell) -> str:
-        return (f"**{escape(cell.text)}**" if cell.bold else escape(cell.text)) + escape(cell.marks)
+        text = f"**{escape(cell.text)}**" if cell.bold else escape(cell.text)
+        return text + " " * cell.marks[:1].isalpha() + escape(cell.marks)
 
     table = table.visible()
     lines = [
-        [escape(column.title) for column in table.columns],
+        [escape(f"{column.group} {column.title}".strip()) for column in table.columns],
         ["---:" if column.numeric else ":---" for column in table.columns],
     ]
     for group, rows in table.grouped().items():
@@ -185,7 +373,7 @@ def to_csv(table: Table) -> str:
     grouped = any(row.group for row in table.rows)
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(["group"] * grouped + [name for c in table.columns for name in c.fields])
+    writer.writerow(["group"] * grouped + [inert(name) for c in table.columns for name in c.fields])
     for row in table.rows:
         values: list[Value] = [row.group] if grouped else []
         for column, cell in zip(table.columns, row.cells, strict=True):

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from xdeval.errors import counted
 from xdeval.evaluation.events import EventResult
-from xdeval.evaluation.results import Evaluation, Setting
+from xdeval.evaluation.results import Conditions, Evaluation
 from xdeval.metrics.curves import METRIC_TITLES
 from xdeval.report import wording
 from xdeval.report.table import printable
@@ -17,16 +18,18 @@ def evaluation_summary(result: Evaluation) -> str:
             text += f" ± {spread:.2f} over {result.runs} runs"
         if interval := result.interval(metric):
             text += f"  (95% interval {wording.span(interval)})"
-        if metric == result.headline and result.subset_of:
-            text += "  SUBSET"
+        if metric == result.headline:
+            text += "  SUBSET" * bool(result.subset_of) + "  VIOLENT-ONLY" * result.violent_only
+            text += f"  {wording.BELOW_CHANCE}" * result.below_chance
         if metric == "ap" and result.has_tie_gap:
             text += f"  {wording.tie_warning(result)}"
         lines.append((METRIC_TITLES[metric], text))
+    of_auc = "; their ROC AUC is 50" * (result.headline == "roc_auc")
     lines += [
-        ("Chance", f"{result.chance:.2f}  (the AP of random scores)"),
+        ("Chance", f"{result.chance:.2f}  (the AP of random scores{of_auc})"),
         (
             "Counts",
-            f"{result.videos:,} videos, {result.frames:,} frames, "
+            f"{counted(result.videos, 'video')}, {result.frames:,} frames, "
             f"{result.positive_frames:,} violent",
         ),
     ]
@@ -35,6 +38,11 @@ def evaluation_summary(result: Evaluation) -> str:
 
 
 def events_summary(result: EventResult) -> str:
+    return _summary(result, *events_lines(result))
+
+
+def events_lines(result: EventResult) -> tuple[list[tuple[str, str]], list[str]]:
+    """Each finding under its label, and the notes."""
     rule = [
         repr(result.threshold),
         f"off below {result.off_threshold:g}" * (result.off_threshold < result.threshold),
@@ -54,19 +62,19 @@ def events_summary(result: EventResult) -> str:
         ("Time flagged", f"{result.normal_time_flagged:.2f}% of normal frames"),
     ]
     if result.budget is None:
-        return _summary(result, lines, [])
+        return lines, []
     fitted = (
         f"The threshold was fitted to these labels for {result.budget:g} false alarms per hour, "
         "so expect a little more on new footage."
     )
-    return _summary(result, lines, [fitted])
+    return lines, [fitted]
 
 
-def _summary(setting: Setting, lines: list[tuple[str, str]], notes: Sequence[str]) -> str:
-    lines = [*lines, ("Scores", setting.alignment), ("Signature", setting.signature)]
+def _summary(conditions: Conditions, lines: list[tuple[str, str]], notes: Sequence[str]) -> str:
+    lines = [*lines, ("Scores", conditions.alignment), ("Signature", conditions.signature)]
     width = max(len(label) for label, _ in lines)
-    text = [f"{wording.label(setting)}: {wording.scope(setting)}", ""]
+    text = [f"{wording.label(conditions)}: {wording.scope(conditions)}", ""]
     text += [f"{label:<{width}}  {value}" for label, value in lines]
-    if notes or setting.notes:
-        text += ["", *notes, *setting.notes]
+    if notes or conditions.notes:
+        text += ["", *notes, *conditions.notes]
     return "\n".join(map(printable, text)) + "\n"

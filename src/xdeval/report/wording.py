@@ -1,10 +1,15 @@
 """The phrases and number formats that every output shares."""
 
+from collections.abc import Sequence
+
 from xdeval.benchmark.catalog import DATASETS
 from xdeval.errors import counted
-from xdeval.evaluation.results import Comparison, Difference, Evaluation, Setting
+from xdeval.evaluation.results import SIGNIFICANCE, Comparison, Conditions, Difference, Evaluation
 from xdeval.metrics.bootstrap import Interval
 from xdeval.metrics.curves import METRIC_TITLES, METRICS, Metric
+
+LEAKED = "TRAINED ON TEST VIDEOS"
+BELOW_CHANCE = "BELOW CHANCE: are the scores inverted, or in the wrong order?"
 
 
 def number(value: float | None, style: str = ".2f") -> str:
@@ -13,6 +18,16 @@ def number(value: float | None, style: str = ".2f") -> str:
 
 def span(interval: Interval | None, style: str = ".1f") -> str:
     return "" if interval is None else f"{interval[0]:{style}} to {interval[1]:{style}}"
+
+
+def p_value(value: float | None) -> str:
+    """With three decimals, or as many more as keep it above 0 and on its side of 0.05."""
+    if value is None:
+        return ""
+    texts = (f"{value:.{decimals}f}" for decimals in range(3, 20))
+    return next(
+        t for t in texts if float(t) and (float(t) < SIGNIFICANCE) == (value < SIGNIFICANCE)
+    )
 
 
 def clock(seconds: float) -> str:
@@ -26,6 +41,10 @@ def stretch(start_frame: int, end_frame: int, fps: float | None) -> str:
     return f"{clock(start_frame / fps)}\N{EN DASH}{clock(end_frame / fps)}"
 
 
+def joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def headline_first(headline: Metric) -> list[Metric]:
     return sorted(METRICS, key=lambda metric: metric != headline)
 
@@ -34,31 +53,48 @@ def in_sentence(metric: Metric) -> str:
     return METRIC_TITLES[metric].replace("Step", "step")
 
 
-def scope(setting: Setting) -> str:
-    """What was scored, such as `XD-Violence, official protocol`."""
-    dataset = DATASETS.get(setting.benchmark)
-    parts = [dataset.title if dataset else "Custom labels", f"{setting.protocol} protocol"]
-    if setting.subset_of:
-        parts.append(f"SUBSET of the {setting.subset_of:,} test videos")
-    if setting.smooth:
-        parts.append(f"smoothed with sigma {setting.smooth:g}")
-    if setting.synthetic:
-        parts.append("synthetic data")
-    return ", ".join(parts)
+def benchmark(conditions: Conditions) -> str:
+    """Such as `XD-Violence, official protocol`."""
+    dataset = DATASETS.get(conditions.benchmark)
+    return f"{dataset.title if dataset else 'Custom labels'}, {conditions.protocol} protocol"
 
 
-def label(setting: Setting) -> str:
-    """A system's name, with what is known of it."""
-    chosen = "checkpoint chosen on the test set" if setting.selected_on_test else None
-    leaked = "TRAINED ON TEST VIDEOS" if setting.trained_on_test else None
-    parts = (setting.name, setting.modality, setting.mode, chosen, leaked)
-    return ", ".join(dict.fromkeys(filter(None, parts)))
+def caveats(systems: Sequence[Conditions]) -> list[str]:
+    """What sets these figures apart from those of the whole benchmark, scored as saved."""
+    first, sigmas = systems[0], {system.smooth for system in systems}
+    parts = [
+        f"SUBSET of the {first.subset_of or 0:,} test videos" * bool(first.subset_of),
+        "VIOLENT VIDEOS ONLY" * first.violent_only,
+        f"smoothed with sigma {first.smooth:g}" * bool(first.smooth and len(sigmas) == 1),
+        "synthetic data" * any(system.synthetic for system in systems),
+    ]
+    return list(filter(None, parts))
+
+
+def scope(*systems: Conditions) -> str:
+    """What these systems were scored on, with all that holds for every one of them."""
+    return ", ".join([benchmark(systems[0]), *caveats(systems)])
+
+
+def name(system: Conditions, among: Sequence[Conditions] = ()) -> str:
+    """With what no output may leave out, and smoothing that the others do not share."""
+    own_smoothing = system.smooth and any(other.smooth != system.smooth for other in among)
+    marks = [f"smoothed, sigma {system.smooth:g}"] * bool(own_smoothing)
+    marks += [LEAKED] * system.trained_on_test
+    return system.name + f" ({'; '.join(marks)})" * bool(marks)
+
+
+def label(system: Conditions, among: Sequence[Conditions] = ()) -> str:
+    """A system's name, with all that is known of it."""
+    chosen = "checkpoint chosen on the test set" if system.selected_on_test else None
+    facts = [f for f in (system.modality, system.mode, chosen) if f and f not in system.name]
+    return ", ".join([name(system, among), *facts])
 
 
 def interval_method(result: Evaluation, *, seeds: bool) -> str:
-    covers = "and, for means of several runs, of" if seeds else "not of"
+    covers = "and, for means of several runs, that of" if seeds else "but not that of"
     return (
-        f"95% intervals from {result.resamples:,} resamples of "
+        f"The 95% intervals come from {result.resamples:,} resamples of "
         f"{counted(result.groups, result.resample_by)}. "
         f"They cover the choice of test videos, {covers} training seeds."
     )
@@ -68,25 +104,48 @@ def tie_warning(result: Evaluation) -> str:
     return f"ties put AP {result.ap - result.step_ap:+.2f} from step AP"
 
 
-def verdict(difference: Difference, headline: Metric) -> str:
-    name, baseline, gap = difference.name, difference.baseline, difference.gap(headline)
+def verdict(difference: Difference, comparison: Comparison) -> str:
+    names = {system.name: name(system) for system in comparison.systems}
+    one, other = names[difference.name], names[difference.baseline]
     claim = {
-        "better": f"{name} is better than {baseline}",
-        "worse": f"{name} is worse than {baseline}",
-        "not significant": f"{name} cannot be told apart from {baseline}",
-        "ties only": f"{name} differs from {baseline} only through tied scores",
-        "untested": f"{name} against {baseline}, untested",
+        "better": f"{one} is better than {other}",
+        "worse": f"{one} is worse than {other}",
+        "not significant": f"{one} cannot be told apart from {other}",
+        "ties only": f"{one} differs from {other} only through tied scores",
+        "untested": f"{one} was not tested against {other}, as there are no resamples",
     }[difference.verdict]
-    if gap is None:
-        return f"{claim}."
-    text = f"{claim}: {gap.difference:+.2f} {in_sentence(headline)}"
-    if gap.interval:
-        text += f" ({span(gap.interval, '+.2f')}, p = {gap.p_value:.3f})"
-    if difference.verdict == "ties only":
-        text += f", but {difference.step_ap.difference:+.2f} in step AP"
-    return f"{text}."
+    return claim + _evidence(difference, comparison.systems[0].headline)
 
 
 def verdicts(comparison: Comparison) -> list[str]:
+    """Each system against the first, and then which is best, if those leave it open."""
+    lines = [verdict(difference, comparison) for difference in comparison.differences]
+    return lines + [best(comparison)] * bool(comparison.lead and len(lines) > 1)
+
+
+def best(comparison: Comparison) -> str:
+    """Which system is best, and whether it beats the runner-up."""
+    if (lead := comparison.lead) is None:
+        return ""
     headline = comparison.systems[0].headline
-    return [verdict(difference, headline) for difference in comparison.differences]
+    if lead.verdict == "better":
+        claim = f"{lead.name} is the best, and it beats the runner-up, {lead.baseline}"
+    elif lead.verdict == "untested":
+        claim = (
+            f"{lead.name} ranks first, but was not tested against the runner-up, {lead.baseline}"
+        )
+    else:
+        claim = f"{lead.name} ranks first, but is not shown to beat the runner-up, {lead.baseline}"
+    return claim + _evidence(lead, headline)
+
+
+def _evidence(difference: Difference, headline: Metric) -> str:
+    if (gap := difference.gap(headline)) is None:
+        return "."
+    text = f": {gap.difference:+.2f} {in_sentence(headline)}"
+    if gap.interval:
+        text += f" ({span(gap.interval, '+.2f')}, p = {p_value(gap.p_value)})"
+    step = difference.step_ap.difference
+    if headline == "ap" and (difference.verdict == "ties only" or step * gap.difference < 0):
+        text += f", but {step:+.2f} in step AP"
+    return f"{text}."

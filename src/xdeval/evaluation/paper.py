@@ -1,0 +1,502 @@
+"""Many systems over several benchmarks: a paper's main table, and the public score sets."""
+
+import os
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from xdeval.align import Options
+from xdeval.benchmark.catalog import DATASETS, XD_VIOLENCE
+from xdeval.errors import DownloadError, InputError, choose, listing, naming
+from xdeval.evaluation.breakdown import Breakdown, Breakdowns, estimate_of, violent_estimates
+from xdeval.evaluation.compare import compare_systems, evaluate, evaluate_system
+from xdeval.evaluation.measuring import (
+    RESAMPLES,
+    Estimate,
+    Resampling,
+    false_alarm_rate,
+    measure,
+    require_resamples,
+    within_video_auc,
+)
+from xdeval.evaluation.published import (
+    PUBLIC_SCORES,
+    PUBLISHED,
+    PublishedMethod,
+    Reported,
+    public_scores,
+)
+from xdeval.evaluation.results import (
+    MEASURES,
+    Comparison,
+    Difference,
+    Evaluation,
+    WholeResult,
+    is_saved_result,
+    load_result,
+)
+from xdeval.evaluation.systems import (
+    PUBLIC,
+    Seeds,
+    System,
+    expand,
+    input_paths,
+    is_public,
+    on_common_videos,
+    with_options,
+)
+from xdeval.files import PathLike, open_text
+from xdeval.metrics.curves import METRICS
+from xdeval.records import Result
+
+HEADLINE = "headline"
+# The columns of text that are filled from what is known of a row, unless it has its own text.
+KNOWN_TEXTS = ("venue", "backbone", "input", "mode")
+
+_NUMBER = int | float
+_TOP_KEYS = {
+    "caption": str,
+    "label": str,
+    "columns": list,
+    "benchmarks": dict | list,
+    "baseline": str,
+    "intervals": bool,
+    "row": list,
+}
+_ROW_KEYS = {"name": str, "group": str, "cite": str, "published": str}
+_LABEL_KEYS = {
+    "benchmark": str,
+    "protocol": str,
+    "annotations": str,
+    "lengths": str,
+    "fps": _NUMBER,
+    "normal": str | list,
+    "label_unit": str,
+    "partial": bool,
+}
+_READING_KEYS = {
+    "list": str,
+    "order": str,
+    "check_order": bool,
+    "column": str,
+    "stride": int,
+    "smooth": _NUMBER,
+    "fit": bool,
+    "modality": str,
+    "mode": str,
+}
+_CITED_KEYS = {
+    **dict.fromkeys(MEASURES, _NUMBER),
+    **dict.fromkeys(["source", "protocol", "modality", "backbone", "mode"], str),
+    **dict.fromkeys(["smoothed", "selected_on_test"], bool),
+}
+_PATH_KEYS = ("annotations", "lengths", "list")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperEntry(Result):
+    """One row on one benchmark. It was either measured here or reported by others."""
+
+    measured: Evaluation | None = None
+    reported: Reported | None = None
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """The measured figures, by the names of the columns."""
+    difference: Difference | None = None
+    """From the baseline row, where both have scores."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperRow(Result):
+    name: str
+    group: str
+    cite: str
+    texts: dict[str, str]
+    entries: dict[str, PaperEntry]
+    """By the names that the file gives the benchmarks."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperBenchmark(Result):
+    title: str
+    protocol: str
+    measures: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperResult(WholeResult):
+    caption: str
+    label: str
+    intervals: bool
+    text_columns: tuple[str, ...]
+    benchmarks: dict[str, PaperBenchmark]
+    rows: tuple[PaperRow, ...]
+
+
+def evaluate_paper(
+    paper: PathLike | Mapping[str, Any],
+    *,
+    resamples: int = RESAMPLES,
+    resample_by: str = "source",
+    seed: int = 0,
+) -> PaperResult:
+    """Every figure of the table that a TOML file, or a mapping of the same form, describes."""
+    return PaperFile.read(paper).evaluate(resamples, resample_by, seed)
+
+
+@dataclass(frozen=True)
+class PaperFile:
+    """A table's description, checked in full before anything is measured."""
+
+    name: str
+    outline: PaperResult
+    """With the entries that need no measuring: reported figures and saved results."""
+    scores: dict[tuple[int, str], Seeds]
+    """The others, by row and benchmark."""
+    baseline: int | None
+    inputs: list[Any]
+
+    @classmethod
+    def read(cls, paper: PathLike | Mapping[str, Any]) -> "PaperFile":
+        if isinstance(paper, Mapping):
+            with naming("the table"):
+                return _Reader(Path()).read("the table", paper)
+        path = Path(paper).expanduser()
+        with naming(paper):
+            with open_text(path) as text:
+                try:
+                    content = tomllib.loads(text.read())
+                except tomllib.TOMLDecodeError as error:
+                    raise InputError(
+                        f"is not valid TOML: {error}; correct it. Text needs quotes, and a path "
+                        "with backslashes needs single quotes"
+                    ) from None
+            return _Reader(path.parent, [path]).read(os.fspath(paper), content)
+
+    def evaluate(self, resamples: int, resample_by: str, seed: int) -> PaperResult:
+        require_resamples(resamples, resample_by, seed)
+        rows, benchmarks = self.outline.rows, dict(self.outline.benchmarks)
+        entries = [dict(row.entries) for row in rows]
+        for key, benchmark in benchmarks.items():
+            systems = {}
+            for at in (at for at, column in self.scores if column == key):
+                with naming(f"{self.name}: {rows[at].name} on {key}"):
+                    systems[at] = System.load(self.scores[at, key], name=rows[at].name)
+            if systems:
+                with naming(f"{self.name}: {key}"):
+                    partial = self.scores[next(iter(systems)), key].options.get("partial", False)
+                    alike = on_common_videos(list(systems.values()), partial=partial)
+                resampling = Resampling(alike[0].benchmark, resamples, resample_by, seed)
+                by_row = dict(zip(systems, alike, strict=True))
+                for at, entry in _measured(by_row, benchmark, resampling, self.baseline).items():
+                    entries[at][key] = entry
+            with naming(f"{self.name}: {key}"):
+                _require_same_labels([each[key].measured for each in entries if key in each])
+        filled = (
+            _with_known_texts(replace(r, entries=e)) for r, e in zip(rows, entries, strict=True)
+        )
+        return replace(self.outline, rows=tuple(filled))
+
+
+def _measured(
+    systems: Mapping[int, System],
+    benchmark: PaperBenchmark,
+    resampling: Resampling,
+    baseline: int | None,
+) -> dict[int, PaperEntry]:
+    differences: dict[int, Difference] = {}
+    if baseline is not None and baseline in systems:
+        others = [at for at in systems if at != baseline]
+        compared = compare_systems([systems[at] for at in (baseline, *others)], resampling)
+        differences = dict(zip(others, compared.differences, strict=True))
+    entries = {}
+    for at, system in systems.items():
+        result, runs = evaluate_system(system, resampling), system.runs
+        more: dict[str, Estimate | None] = {}
+        if {"violent_ap", "violent_auc"} & set(benchmark.measures):
+            more |= violent_estimates(measure(runs, resampling, system.benchmark.violent).figures)
+        if "within_video_auc" in benchmark.measures:
+            more["within_video_auc"] = within_video_auc(runs, resampling)[0]
+        if "false_alarm_rate" in benchmark.measures:
+            more["false_alarm_rate"] = false_alarm_rate(runs, resampling)
+        entries[at] = replace(_entry(result, more), difference=differences.get(at))
+    return entries
+
+
+def _entry(result: Evaluation, more: Mapping[str, Estimate | None]) -> PaperEntry:
+    estimates = {**{str(metric): estimate_of(result, metric) for metric in METRICS}, **more}
+    plain = Evaluation(**{each.name: getattr(result, each.name) for each in fields(Evaluation)})
+    return PaperEntry(measured=plain, estimates={name: e for name, e in estimates.items() if e})
+
+
+def _require_same_labels(results: Sequence[Evaluation | None]) -> None:
+    """Saved results were measured at other times, so only their signatures can vouch for them."""
+    by_labels = {
+        part: result
+        for result in filter(None, results)
+        for part in result.signature.split("|")
+        if part.startswith("labels:")
+    }
+    if len(by_labels) > 1:
+        first, other, *_ = by_labels.values()
+        raise InputError(
+            f"{other.name} ({other.videos:,} videos) and {first.name} ({first.videos:,} videos) "
+            "were scored against different labels; evaluate the saved result again"
+        )
+
+
+def _with_known_texts(row: PaperRow) -> PaperRow:
+    facts = [entry.measured or entry.reported for entry in row.entries.values()]
+    texts = dict(row.texts)
+    for column, text in texts.items():
+        fact = {"input": "modality"}.get(column.casefold(), column.casefold())
+        if not text and column.casefold() in KNOWN_TEXTS:
+            known = dict.fromkeys(getattr(each, fact, None) for each in facts)
+            texts[column] = " / ".join(filter(None, known))
+    return replace(row, texts=texts)
+
+
+@dataclass
+class _Reader:
+    folder: Path
+    """Paths in the file start from here."""
+    inputs: list[Any] = field(default_factory=list)
+    labels: dict[str, dict[str, Any]] = field(default_factory=dict)
+    benchmarks: dict[str, PaperBenchmark] = field(default_factory=dict)
+    scores: dict[tuple[int, str], Seeds] = field(default_factory=dict)
+
+    def read(self, name: str, content: Mapping[str, Any]) -> PaperFile:
+        _require_keys(content, _TOP_KEYS)
+        given = content.get("row", [])
+        if not given or not all(isinstance(row, Mapping) for row in given):
+            raise InputError("has no rows; start each with a line that says [[row]]")
+        columns = _texts(content.get("columns", []), "columns")
+        measures = [column for column in columns if column in (HEADLINE, *MEASURES)]
+        texts = [column for column in columns if column not in measures]
+        for column in texts:
+            if column.casefold() not in KNOWN_TEXTS and not any(column in row for row in given):
+                raise InputError(
+                    f"no row has text for the column {column!r}; add some, or choose from "
+                    + ", ".join([HEADLINE, *MEASURES, *KNOWN_TEXTS])
+                )
+        used = [key for row in given for key in row if key in DATASETS] or [XD_VIOLENCE.name]
+        benchmarks = content.get("benchmarks") or used
+        if not isinstance(benchmarks, Mapping):
+            benchmarks = {key: {} for key in _texts(benchmarks, "benchmarks")}
+        for key, value in benchmarks.items():
+            with naming(f"benchmark {key}"):
+                self._add_benchmark(key, value, measures or [HEADLINE])
+        rows: list[PaperRow] = []
+        for at, row in enumerate(given):
+            with naming(f"row {at + 1} ({row.get('name') or row.get('published') or 'no name'})"):
+                rows.append(self._row(at, row, texts, rows[-1].group if rows else ""))
+        outline = PaperResult(
+            caption=content.get("caption", ""),
+            label=content.get("label", "tab:results"),
+            intervals=content.get("intervals", False),
+            text_columns=tuple(texts),
+            benchmarks=self.benchmarks,
+            rows=tuple(rows),
+        )
+        scored = {rows[at].name: at for at, _ in self.scores}
+        baseline = content.get("baseline")
+        if baseline and baseline not in scored:
+            raise InputError(
+                f"the baseline {baseline!r} must be a row with scores, so that it can be tested; "
+                f"those rows are {listing(scored) or 'none'}"
+            )
+        return PaperFile(name, outline, self.scores, scored.get(baseline or ""), self.inputs)
+
+    def _add_benchmark(self, key: str, value: Any, measures: list[str]) -> None:
+        given = value if isinstance(value, Mapping) else {"columns": value}
+        _require_keys(given, {"title": str, "columns": list, **_LABEL_KEYS})
+        labels = {name: given[name] for name in _LABEL_KEYS if name in given}
+        own = "annotations" in labels
+        name = labels.get("benchmark") or (XD_VIOLENCE.name if own and key not in DATASETS else key)
+        dataset = choose("benchmark", name, DATASETS)
+        protocol_name = labels.get("protocol") or next(iter(dataset.protocols))
+        protocol = choose(f"{name} protocol", protocol_name, dataset.protocols)
+        self.labels[key] = self._with_paths(labels) | {"benchmark": name, "protocol": protocol.name}
+        choices = {HEADLINE: str(protocol.headline), **{each: each for each in MEASURES}}
+        columns = _texts(given.get("columns") or measures, "columns")
+        self.benchmarks[key] = PaperBenchmark(
+            title=given.get("title") or (dataset.title if key in DATASETS else key),
+            protocol=protocol.name,
+            measures=tuple(dict.fromkeys(choose("column", each, choices) for each in columns)),
+        )
+
+    def _row(self, at: int, row: Mapping[str, Any], texts: list[str], group: str) -> PaperRow:
+        own_texts = dict.fromkeys(texts, str | _NUMBER)
+        _require_keys(row, _ROW_KEYS | own_texts | dict.fromkeys(self.benchmarks, object))
+        method, name, entries = None, row.get("name"), {}
+        if "published" in row:
+            method = choose("published method", row["published"], PUBLISHED)
+            for key, labels in self.labels.items():
+                if "annotations" not in labels and (
+                    found := method.results.get(labels["benchmark"])
+                ):
+                    entries[key] = PaperEntry(reported=found)
+        for key in (key for key in self.benchmarks if key in row):
+            with naming(key):
+                cell = self._cell(key, row[key])
+            if isinstance(cell, PaperEntry):
+                entries[key] = cell
+                continue
+            self.scores[at, key] = cell
+            if is_public(source := cell.runs[0]):
+                public = public_scores(source.removeprefix(PUBLIC), self.labels[key]["benchmark"])
+                method, name = method or PUBLISHED[public.method], name or public.name
+        if not entries and not row.keys() & self.benchmarks.keys():
+            raise InputError(f"has nothing for {listing(self.benchmarks)}; add it, or drop the row")
+        if not (name := name or (method and method.name)):
+            raise InputError("has no name; add one")
+        known = _texts_of(
+            method, [self.labels[k]["benchmark"] for k in self.labels if k in row or k in entries]
+        )
+        return PaperRow(
+            name=name,
+            group=row.get("group", group),
+            cite=row.get("cite", method.paper if method else ""),
+            texts={text: str(row.get(text, known.get(text.casefold(), ""))) for text in texts},
+            entries=entries,
+        )
+
+    def _cell(self, key: str, value: Any) -> PaperEntry | Seeds:
+        benchmark, labels = self.benchmarks[key], self.labels[key]
+        if isinstance(value, _NUMBER):
+            headline = DATASETS[labels["benchmark"]].protocols[benchmark.protocol].headline
+            value = {headline: value}
+        elif not isinstance(value, Mapping):
+            value = {"scores": value}
+        if "scores" not in value:
+            if not value.keys() & MEASURES.keys():
+                raise InputError(
+                    f"needs scores = FILE, or a figure for one of {', '.join(MEASURES)}"
+                )
+            _require_keys(value, _CITED_KEYS)
+            if wrong := [n for n in MEASURES if n in value and not 0 <= value[n] <= 100]:
+                raise InputError(f"{wrong[0]} must be a percentage from 0 to 100; correct it")
+            if small := [
+                n for n in MEASURES if n != "false_alarm_rate" and 0 < value.get(n, 0) <= 1
+            ]:
+                raise InputError(f"{small[0]} is {value[small[0]]}; write it in percent")
+            return PaperEntry(reported=Reported.of({"source": "cited", **value}))
+        _require_keys(value, {"scores": object, "system": str, **_READING_KEYS})
+        given = value["scores"] if isinstance(value["scores"], list) else [value["scores"]]
+        sources = [found for each in given for found in self._sources(each)]
+        options = {name: value[name] for name in _READING_KEYS if name in value}
+        if sources and (isinstance(sources[0], WholeResult) or is_saved_result(sources[0])):
+            if options or sources[1:]:
+                raise InputError("a saved result is final, so it takes no options and no seeds")
+            return self._saved(key, sources[0], value.get("system"))
+        if "system" in value:
+            raise InputError(
+                "system chooses from a saved comparison, and these are scores; drop it"
+            )
+        options = self._with_paths(options) | labels
+        Options(**options)
+        runs = [run for source in sources for run in with_options(source).runs]
+        seeds = with_options(Seeds(*runs), **options)
+        self.inputs += input_paths(seeds)
+        return seeds
+
+    def _sources(self, source: Any) -> list[Any]:
+        if is_public(source) or not isinstance(source, str | os.PathLike):
+            return [source]
+        paths = expand(os.path.expanduser(source), self.folder)
+        if not os.path.exists(paths[0]):
+            raise InputError(f"{paths[0]} does not exist; check the path")
+        return paths
+
+    def _saved(self, key: str, source: Any, system: str | None) -> PaperEntry:
+        benchmark, labels = self.benchmarks[key], self.labels[key]
+        saved = source
+        if not isinstance(source, WholeResult):
+            self.inputs.append(source)
+            saved = load_result(source)
+        results = saved.systems if isinstance(saved, Comparison | Breakdowns) else (saved,)
+        if not isinstance(results[0], Evaluation):
+            raise InputError("a row needs a result of `xdeval eval`, compare or breakdown")
+        by_name = {result.name: result for result in results}
+        if results[1:] and not system:
+            raise InputError(f"the result holds {listing(by_name)}; choose one with system = NAME")
+        result = choose("system", system or results[0].name, by_name)
+        expected = "custom" if "annotations" in labels else labels["benchmark"]
+        if (result.benchmark, result.protocol) != (expected, benchmark.protocol):
+            raise InputError(
+                f"the result is for {result.benchmark} under the {result.protocol} protocol, and "
+                f"this column for {expected} under the {benchmark.protocol} protocol; evaluate "
+                "the scores again, or give the scores themselves"
+            )
+        if isinstance(result, Breakdown):
+            return _entry(result, result.estimates)
+        if lacking := set(benchmark.measures) - set(METRICS):
+            raise InputError(
+                f"the result has no {listing(sorted(lacking))}; save it with `xdeval breakdown`"
+            )
+        return _entry(result, {})
+
+    def _with_paths(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Under the names that the functions use."""
+        paths = {n: self.folder / Path(options[n]).expanduser() for n in _PATH_KEYS if n in options}
+        self.inputs += paths.values()
+        return {"list_file" if n == "list" else n: v for n, v in {**options, **paths}.items()}
+
+
+def _texts_of(method: PublishedMethod | None, benchmarks: Collection[str]) -> dict[str, str]:
+    if method is None:
+        return {}
+    backbones = [found.backbone for name, found in method.results.items() if name in benchmarks]
+    return {"venue": method.venue, "backbone": " / ".join(filter(None, dict.fromkeys(backbones)))}
+
+
+def _require_keys(given: Mapping[str, Any], kinds: Mapping[str, Any]) -> None:
+    words = {str: "text in quotes", bool: "true or false", list: "a list", int: "a whole number"}
+    for key, value in given.items():
+        kind = choose("key", key, kinds)
+        if not isinstance(value, kind) or (isinstance(value, bool) and kind not in (bool, object)):
+            wanted = words.get(kind, "a number" if kind == _NUMBER else "of another kind")
+            raise InputError(f"{key} must be {wanted}, not {value!r}; correct it")
+
+
+def _texts(values: Sequence[Any], key: str) -> list[str]:
+    if not all(isinstance(value, str) for value in values):
+        raise InputError(f"{key} must be a list of names in quotes; correct it")
+    return list(dict.fromkeys(values))
+
+
+@dataclass(frozen=True)
+class Reproduction(Result):
+    key: str
+    name: str
+    published: float | None
+    """In the protocol's headline metric."""
+    measured: Evaluation
+    remark: str
+
+
+@dataclass(frozen=True)
+class Reproductions(WholeResult):
+    results: tuple[Reproduction, ...]
+    missing: tuple[str, ...]
+    """For each set that could not be downloaded, its name and the reason."""
+
+
+def reproduce() -> Reproductions:
+    """Each public score set under its authors' protocol, beside the figure that they report."""
+    results, missing = [], []
+    for scores in PUBLIC_SCORES:
+        reported = scores.reported
+        try:
+            measured = evaluate(
+                PUBLIC + scores.key, benchmark=scores.benchmark, protocol=reported.protocol
+            )
+        except DownloadError as error:
+            missing.append(f"{scores.name} on {DATASETS[scores.benchmark].title}: {error}")
+            continue
+        figure = None if scores.is_variant else reported.figures[measured.headline]
+        results.append(Reproduction(scores.key, scores.name, figure, measured, scores.remark))
+    if not results:
+        raise DownloadError(f"no public score set could be had. {missing[0]}")
+    return Reproductions(tuple(results), tuple(missing))
