@@ -11,6 +11,7 @@ from .errors import OutputError as OutputError
 from .errors import TrainingError as TrainingError
 from .errors import WorkerError as WorkerError
 from .errors import XdevalError as XdevalError
+from .evaluation.accumulator import Accumulator as Accumulator
 from .evaluation.breakdown import breakdown as breakdown
 from .evaluation.compare import compare as compare
 from .evaluation.compare import evaluate as evaluate
@@ -23,6 +24,7 @@ from .evaluation.results import load_result as load_result
 from .evaluation.segments import segment_map as segment_map
 from .evaluation.systems import Seeds as Seeds
 from .evaluation.systems import with_options as with_options
+from .evaluation.torch_metric import TorchMetric as TorchMetric
 from .features import check_features as check_features
 from .harness import audit_detector as audit_detector
 from .harness import run_detector as run_detector
