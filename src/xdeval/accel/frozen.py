@@ -21,6 +21,8 @@ _PUBLIC_ACTIVATIONS = {
 
 
 class FrozenLayer(nn.Module):
+    """On a CPU, the first call replaces its weight with one in oneDNN's layout."""
+
     weight: Tensor
     bias: Tensor
 
@@ -29,8 +31,6 @@ class FrozenLayer(nn.Module):
         self.register_buffer("weight", weight)
         self.register_buffer("bias", bias)
         self.then = then
-        self.packed: Tensor | None = None
-        """The weight in oneDNN's layout, from the first call on."""
 
     @property
     def fused(self) -> tuple[str, list[float], str]:
@@ -71,39 +71,51 @@ class Convolution(FrozenLayer):
         return (_CONVOLUTIONS[input.dtype] if input.is_cpu else _public_convolution)(self, input)
 
 
+def freeze_linear_layers(model: nn.Module) -> nn.Module:
+    """Make another library's model use `FullyConnected`, once it is on its device."""
+    for layer in model.modules():
+        if type(layer) is nn.Linear:
+            bias = None if layer.bias is None else layer.bias.detach()
+            layer.forward = FullyConnected(layer.weight.detach(), bias).forward  # type: ignore[method-assign]
+    return model
+
+
 def channels_last(tensor: Tensor) -> Tensor:
     layout = torch.channels_last_3d if tensor.ndim == 5 else torch.channels_last
     return tensor.contiguous(memory_format=layout)
 
 
 def _onednn_product(layer: FullyConnected, rows: Tensor) -> Tensor:
-    if layer.packed is None:
-        layer.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, rows[..., 0].numel())
+    weight = layer.weight
+    if not weight.is_mkldnn:
+        weight = torch.ops.mkldnn._reorder_linear_weight(weight, rows[..., 0].numel())
     result: Tensor = torch.ops.mkldnn._linear_pointwise(
-        rows.contiguous(), layer.packed, layer.bias, *layer.fused
+        rows.contiguous(), weight, layer.bias, *layer.fused
     )
+    layer.weight = weight
     return result
 
 
 def _public_product(layer: FullyConnected, rows: Tensor) -> Tensor:
-    return layer.activated(functional.linear(rows, layer.weight, layer.bias))
+    return layer.activated(functional.linear(rows, layer.weight.to_dense(), layer.bias))
 
 
 def _onednn_convolution(layer: Convolution, maps: Tensor) -> Tensor:
     geometry = layer.padding, layer.stride, [1] * len(layer.stride), 1
-    if layer.packed is None:
-        layer.packed = torch.ops.mkldnn._reorder_convolution_weight(
-            layer.weight, *geometry, list(maps.shape)
-        )
+    weight = layer.weight
+    if not weight.is_mkldnn:
+        weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, list(maps.shape))
     result: Tensor = torch.ops.mkldnn._convolution_pointwise(
-        channels_last(maps), layer.packed, layer.bias, *geometry, *layer.fused
+        channels_last(maps), weight, layer.bias, *geometry, *layer.fused
     )
+    layer.weight = weight
     return result
 
 
 def _public_convolution(layer: Convolution, maps: Tensor) -> Tensor:
     convolve = functional.conv3d if maps.ndim == 5 else functional.conv2d
-    return layer.activated(convolve(maps, layer.weight, layer.bias, layer.stride, layer.padding))
+    weight = layer.weight.to_dense()
+    return layer.activated(convolve(maps, weight, layer.bias, layer.stride, layer.padding))
 
 
 # A processor without bfloat16 instructions fails in that precision alone.

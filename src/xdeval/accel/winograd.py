@@ -66,7 +66,7 @@ class CubeConvolution(Convolution):
     def _mixed_kernels(self) -> list[nn.Module]:
         if not self._planes:
             mix = torch.tensor(KERNEL_MIX, dtype=torch.float64)
-            kernels = torch.einsum("mt,oithw->moihw", mix, self.weight.double()).float()
+            kernels = torch.einsum("mt,oithw->moihw", mix, self.weight.to_dense().double()).float()
             # Every output frame includes the second product once, so it carries the bias.
             self._planes = [
                 Convolution(kernel, self.bias * (place == 1), then="none")

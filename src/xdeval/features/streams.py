@@ -12,6 +12,7 @@ from xdeval.errors import InputError
 OFFICIAL_WIDTHS = {"rgb": 1024, "flow": 1024, "audio": 128, "c3d": 4096}
 # Raise this whenever the same video and weights would give other features.
 EXTRACTION_VERSION = 1
+NO_WEIGHTS = "none:"
 
 # RGBTest, all_rgbs, vggish-features, XDTestClipFeatures and so on, after join_key.
 _KNOWN_FOLDER = re.compile(
@@ -36,8 +37,8 @@ class StreamSpec:
     """Its name in the registry of backbones."""
     checksum: str
     """Of the weights, as ALGORITHM:DIGEST."""
-    crops: int
-    precision: str
+    crops: int = 1
+    precision: str = "float32"
     version: int = EXTRACTION_VERSION
     model: str | None = field(default=None, compare=False)
     """Where to look for the weights, for a backbone that takes any model."""
@@ -71,6 +72,31 @@ class StreamSpec:
             if each.compare
         )
         return ", ".join(f"{name} {a} against {b}" for name, a, b in pairs if a != b)
+
+
+# The streams that `xdeval extract` makes by default, and that the detector `prompts` takes.
+NAMED_STREAMS = {
+    spec.name: spec
+    for spec in (
+        StreamSpec(
+            name="siglip2",
+            backbone="hf",
+            model="google/siglip2-base-patch16-224",
+            revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+            checksum="sha256:f0343bae85ce9bcadfa2d5cecc4fd9fe0bf02d1297e6654f0cbc24d0a954a70d",
+            width=768,
+        ),
+        StreamSpec(
+            name="xclip",
+            backbone="hf",
+            model="microsoft/xclip-base-patch32",
+            revision="a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
+            checksum="sha256:49ee8a5974f0c9afe33a0c19de0099cb3bb9fec215ae1a8df24818bb435b1499",
+            width=512,
+        ),
+        StreamSpec(name="motion", backbone="motion", checksum=NO_WEIGHTS, width=12),
+    )
+}
 
 
 def canonical(name: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from xdeval.accel.devices import PRECISIONS
 from xdeval.detectors import Detector, Precision
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
-from xdeval.features.streams import EXTRACTION_VERSION, StreamSpec, canonical
+from xdeval.features.streams import EXTRACTION_VERSION, NAMED_STREAMS, StreamSpec, canonical
 from xdeval.files import PathLike
 from xdeval.timebase import SNIPPET_FRAMES, TimeBase
 from xdeval.video.decode.pictures import CROPS
@@ -29,6 +29,10 @@ class StreamChoice:
     """The user's copy, in place of a download."""
 
     @property
+    def backbone(self) -> type[Backbone]:
+        return BACKBONES[self.spec.backbone]
+
+    @property
     def folder(self) -> Path:
         """Below a folder of features."""
         return Path(self._layout.folder or self.name)
@@ -42,7 +46,7 @@ class StreamChoice:
     @property
     def _layout(self) -> type[Backbone]:
         """Under another name, even one of the benchmark's streams is stored like any other."""
-        return BACKBONES[self.name] if self.name == self.spec.backbone else Backbone
+        return self.backbone if self.name == self.spec.backbone else Backbone
 
 
 def choose_streams(
@@ -52,7 +56,7 @@ def choose_streams(
     precision: Precision | None = None,
     weights: WeightPaths = None,
 ) -> list[StreamChoice]:
-    """Each is BACKBONE or BACKBONE:MODEL[@REVISION], with NAME= in front for another name."""
+    """Each is a named stream, BACKBONE or BACKBONE:MODEL[@REVISION]. NAME= in front renames it."""
     _check_options(crops, precision)
     texts = streams.split(",") if isinstance(streams, str) else streams
     specs = [_adjusted(_parse(text.strip()), crops, precision) for text in texts]
@@ -96,28 +100,30 @@ def _parse(text: str) -> StreamSpec:
     """Its checksum is empty until the weights have been found."""
     match = _STREAM.fullmatch(text)
     backbone = canonical(match["backbone"]) if match else ""
+    named = NAMED_STREAMS.get(backbone) if ":" not in text else None
+    if match and named:
+        return _renamed(named, match["name"] or backbone, text)
     if not match or backbone not in BACKBONES or BACKBONES[backbone].takes_model != (":" in text):
         forms = [name + ":OWNER/MODEL" * each.takes_model for name, each in BACKBONES.items()]
-        raise InputError(f"unknown stream {text!r}; choose from {', '.join(forms)}")
+        choices = ", ".join(dict.fromkeys([*NAMED_STREAMS, *forms]))
+        raise InputError(f"unknown stream {text!r}; choose from {choices}")
     model, revision = match["model"], None
     if model and os.path.isdir(model):
         model = os.path.abspath(model)
     elif model:
         model, _, revision = model.partition("@")
-    name = canonical(
-        match["name"] or (re.sub(r"[^\w-]+", "-", Path(model).name) if model else backbone)
+    usual = re.sub(r"[^\w-]+", "-", Path(model).name) if model else backbone
+    spec = StreamSpec(
+        backbone=backbone, checksum="", crops=CROPS, model=model, revision=revision or None
     )
-    if name != backbone and name in BACKBONES and BACKBONES[name].folder:
+    return _renamed(spec, match["name"] or usual, text)
+
+
+def _renamed(spec: StreamSpec, name: str, text: str) -> StreamSpec:
+    name = canonical(name)
+    if name != spec.backbone and name in BACKBONES and BACKBONES[name].folder:
         raise InputError(f"{text}: {name} names a built-in stream; put another NAME= in front")
-    return StreamSpec(
-        name=name,
-        backbone=backbone,
-        checksum="",
-        crops=CROPS,
-        precision="float32",
-        model=model,
-        revision=revision or None,
-    )
+    return replace(spec, name=name)
 
 
 def _benchmark_spec(name: str, width: int) -> StreamSpec:

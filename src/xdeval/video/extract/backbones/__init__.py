@@ -5,6 +5,7 @@ from xdeval.video.extract.backbones.base import Backbone, PublishedBackbone
 from xdeval.video.extract.backbones.c3d import C3dBackbone
 from xdeval.video.extract.backbones.hugging_face import HubBackbone
 from xdeval.video.extract.backbones.i3d import FlowBackbone, RgbBackbone
+from xdeval.video.extract.backbones.motion import MotionBackbone
 from xdeval.video.extract.backbones.vggish import AudioBackbone
 
 BACKBONES: dict[str, type[Backbone]] = {
@@ -12,6 +13,7 @@ BACKBONES: dict[str, type[Backbone]] = {
     "flow": FlowBackbone,
     "c3d": C3dBackbone,
     "audio": AudioBackbone,
+    "motion": MotionBackbone,
     "hf": HubBackbone,
 }
 

@@ -3,16 +3,15 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 
-from xdeval.accel.linear import linear
+from xdeval.accel.frozen import freeze_linear_layers
 from xdeval.arrays import Array
 from xdeval.errors import InputError
 from xdeval.features.streams import StreamSpec
@@ -21,6 +20,7 @@ from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.video.decode.pictures import crop
 from xdeval.video.decode.snippets import Snippet
 from xdeval.video.extract.backbones.base import Backbone, ClipBackbone, loading, require_checksum
+from xdeval.video.extract.backbones.vision_transformers import own_encoder
 
 
 class Encoder(Protocol):
@@ -29,7 +29,9 @@ class Encoder(Protocol):
     """The side of the square that it takes."""
     frames: int
     """How many pictures make one clip."""
-    clips_at_once: int
+
+    @property
+    def clips_at_once(self) -> int: ...
 
     def encode(self, pictures: list[Array]) -> Tensor:
         """The pictures of some clips, one clip after another, to a row for each clip."""
@@ -45,7 +47,12 @@ class HubBackbone(Backbone):
 
     def __init__(self, spec: StreamSpec, device: str, snapshot: Snapshot) -> None:
         super().__init__(spec, device)
-        self._encoder: Encoder = TransformersEncoder(snapshot.folder, self.device, self.dtype)
+        own = own_encoder(snapshot)
+        self._encoder: Encoder = (
+            own.to(self.device, self.dtype)
+            if own
+            else TransformersEncoder(snapshot.folder, self.device, self.dtype)
+        )
         self.width, count = self._encoder.width, self._encoder.frames
         self.side = self._encoder.size * ClipBackbone.side // ClipBackbone.crop_side
         spread = tuple(SNIPPET_FRAMES * at // count for at in range(count))
@@ -99,9 +106,7 @@ class TransformersEncoder:
         if hasattr(model, "text_model"):
             del model.text_model
         self._model, self._place = model.to(device, dtype), {"device": device, "dtype": dtype}
-        for layer in model.modules():
-            if type(layer) is nn.Linear:
-                layer.forward = partial(linear, weight=layer.weight, bias=layer.bias)  # type: ignore[method-assign]
+        freeze_linear_layers(model)
         size = dict(getattr(self._processor, "size", None) or {})
         self.size = size.get("shortest_edge") or size.get("height") or ClipBackbone.side
         try:

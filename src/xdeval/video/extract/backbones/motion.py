@@ -1,0 +1,59 @@
+"""How much the picture changes within a snippet, which no single frame can show.
+
+Every second frame is reduced to 56 x 56 grey levels, and divided into 14 x 14 cells. A row has
+three groups of four values: for the change from frame to frame, from the first frame to the last,
+and in the change itself. Each is log(0.5 + the mean change in the 2, 6, 24 or 196 busiest cells).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from xdeval.arrays import Array
+from xdeval.features.streams import NO_WEIGHTS, StreamSpec
+from xdeval.timebase import SNIPPET_FRAMES
+from xdeval.video.decode.snippets import Snippet
+from xdeval.video.extract.backbones.base import Backbone, ClipBackbone, WeightsError
+
+CELLS, CELL_PIXELS = 14, 4
+BUSIEST_CELLS = np.array([2, 6, 24, CELLS**2])
+
+
+class MotionBackbone(Backbone):
+    width, most_crops = 3 * len(BUSIEST_CELLS), 1
+    # The same pictures as a video-text model's, so that they are scaled once for both.
+    side, frames = ClipBackbone.side, tuple(range(0, SNIPPET_FRAMES, 2))
+
+    @classmethod
+    def identified(cls, spec: StreamSpec, given: Path | None) -> StreamSpec:
+        return replace(spec, checksum=NO_WEIGHTS)
+
+    @classmethod
+    def load(cls, spec: StreamSpec, given: Path | None, device: str) -> Self:
+        if given:
+            raise WeightsError(f"the stream {spec.name} has no weights; leave it out of `weights=`")
+        return cls(spec, device)
+
+    def embed(self, snippets: Sequence[Snippet]) -> Tensor:
+        return torch.from_numpy(np.array([_row(self.pictures(each)) for each in snippets]))
+
+
+def _row(pictures: list[Array]) -> Array:
+    size = (CELLS * CELL_PIXELS,) * 2
+    small = np.array([Image.fromarray(p).resize(size, Image.Resampling.BOX) for p in pictures])
+    grey = small.mean(axis=3, dtype=np.float32)
+    changes = np.diff(grey, axis=0), grey[-1:] - grey[:1], np.diff(grey, 2, axis=0)
+    return np.concatenate([_in_busiest_cells(change) for change in changes])
+
+
+def _in_busiest_cells(change: Array) -> Array:
+    cells = abs(change).reshape(-1, CELLS, CELL_PIXELS, CELLS, CELL_PIXELS).mean(axis=(0, 2, 4))
+    totals = np.sort(cells, axis=None)[::-1].cumsum()
+    logs: Array = np.log(0.5 + totals[BUSIEST_CELLS - 1] / BUSIEST_CELLS)
+    return logs
