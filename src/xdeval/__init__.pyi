@@ -4,6 +4,7 @@ from .detectors import Detector as Detector
 from .detectors import load_detector as load_detector
 from .detectors import torch_detector as torch_detector
 from .detectors.live import LiveScorer as LiveScorer
+from .detectors.prompts import prompt_detector as prompt_detector
 from .errors import DownloadError as DownloadError
 from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from xdeval.assets import fetch
 from xdeval.detectors.interface import Detector
+from xdeval.detectors.prompts import PROMPTS, names_prompts, prompt_detector
 from xdeval.detectors.released import RELEASES
 from xdeval.errors import InputError, naming, require_extra
 from xdeval.files import PathLike
@@ -33,6 +34,8 @@ def load_detector(
     if text in RELEASES:
         released = _with_own_streams(_from_checkpoint(text, None), streams)
         return replace(released, selected_on_test=RELEASES[text].selected_on_test)
+    if names_prompts(text):
+        return _with_own_streams(prompt_detector(None if text == PROMPTS else text), streams)
     factory, _, path = text.partition("@")
     if _FACTORY.fullmatch(factory) and path:
         return _with_own_streams(_from_training(path, factory), streams)
@@ -43,7 +46,7 @@ def load_detector(
     if _FACTORY.fullmatch(text):
         return _with_own_streams(_from_factory(text), streams)
     raise InputError(
-        f"unknown detector {text!r}; give one of {', '.join(RELEASES)}, a run folder, a "
+        f"unknown detector {text!r}; give one of {', '.join(RELEASES)}, {PROMPTS}, a run folder, a "
         "checkpoint file, or package.module:factory"
     )
 
