@@ -1,6 +1,6 @@
 import json
 
-from video.clips import DARK, flat, write_clip
+from video.clips import DARK, alive, write_clip
 
 pytest_plugins = ["video.fixtures"]
 
@@ -8,7 +8,7 @@ pytest_plugins = ["video.fixtures"]
 def test_the_threshold_keeps_detect_within_the_budget(cli, planted_option, tmp_path):
     # A flash every 4 s, each brighter than the last, over 36 s that can raise an alarm.
     def picture(time):
-        return flat(DARK + 20 * int(time // 4) * (time % 4 < 0.6))
+        return alive(DARK + 20 * int(time // 4) * (time % 4 < 0.6), time)
 
     clip = write_clip(tmp_path / "normal.mkv", 38.7, picture, codec="ffv1")
     options = clip, *planted_option, "--mode", "online"

@@ -7,11 +7,11 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from video.clips import flashes, write_clip
+from video.clips import BRIGHT, DARK, alive, flashes, flat, write_clip
 
 from xdeval import InputError
 from xdeval.detectors import Detector
-from xdeval.video.detect.detector import VideoDetector
+from xdeval.video import VideoDetector, detect_all
 
 pytest_plugins = ["video.fixtures"]
 
@@ -51,32 +51,13 @@ def test_each_form_holds_the_same_events(detect):
     assert np.load("out/e.npz")[NAME.removesuffix(".webm")].tolist() == video["scores"]
     rows = list(csv.DictReader(Path("out/e.csv").read_text().splitlines()))
     assert [row.pop("video") for row in rows] == [f"'{NAME}"] * 2
-    assert [{k: float(v) for k, v in row.items()} for row in rows] == video["events"]
+    for row, event in zip(rows, video["events"], strict=True):
+        assert (row.pop("status"), row.pop("id")) == ("event", f"'{event.pop('id')}")
+        assert {key: float(value) if value else None for key, value in row.items()} == event
     with av.open("out/e.vtt") as subtitles:
         cues = [(p.pts, p.pts + p.duration) for p in subtitles.demux() if p.size]
     assert cues == [(4000, 6000), (6667, 8000)]
     assert "no event" in detect("--threshold", 2).out
-
-
-def test_the_page_plays_the_video_and_its_timeline_seeks(detect, chromium, tmp_path):
-    detect("--out", "pages/e.html")
-    page, errors = chromium.new_page(viewport={"width": 1100, "height": 700}), []
-    page.on("pageerror", errors.append)
-    page.goto((tmp_path / "pages/e.html").as_uri())
-    page.wait_for_function("document.querySelector('video').duration == 12")
-    assert page.inner_text("h2") == NAME
-    video, timeline = page.locator("video"), page.locator(".timeline")
-    assert video.bounding_box()["x"] + video.bounding_box()["width"] <= timeline.bounding_box()["x"]
-    timeline.click(position={"x": timeline.bounding_box()["width"] * 0.75, "y": 20})
-    assert video.evaluate("v => v.currentTime") == pytest.approx(9, abs=0.05)
-    page.locator("tbody tr").nth(1).locator("button").first.click()
-    assert video.evaluate("v => v.currentTime") == pytest.approx(6.667)
-    page.wait_for_selector(".playhead[transform^='translate(6.66']", state="attached")
-    assert page.is_hidden(".unplayable")
-    (tmp_path / NAME).unlink()
-    page.reload()
-    page.wait_for_selector(".unplayable")
-    assert not errors
 
 
 def test_a_bad_file_does_not_stop_the_rest(detect):
@@ -121,7 +102,8 @@ def test_a_stream_with_no_recipe_is_refused():
     ("options", "message"),
     [
         (["--out", NAME], "unknown ending '.webm'"),
-        (["b.mp4", "--out", "e.vtt"], "belongs to one video"),
+        (["b.mp4", "--cluster", "tcp://127.0.0.1:1"], "a cluster needs --features"),
+        (["--evidence", "e", "--evidence-megabytes", 0], "must be above 0"),
         (["--out", f"{NAME}/e.csv"], "cannot be written"),
         (["--off-threshold", 0.9], "no higher"),
     ],
@@ -130,3 +112,37 @@ def test_wrong_options_are_refused(detect, options, message):
     outcome = detect(*options)
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_the_command_and_the_function_agree(detect, planted):
+    detector = VideoDetector(planted, mode="online")
+    found = detect_all(detector, NAME, detector.rule(merge_seconds=1))
+    assert json.loads(detect("--json", "--merge-seconds", 1).out) == found.to_dict()
+
+
+def test_the_detectors_own_threshold_is_the_default(detect, planted, monkeypatch):
+    monkeypatch.setattr("planted.detector", replace(planted, threshold=0.999))
+    assert "no event" in detect().out
+    assert "no event" not in detect("--threshold", 0.5).out
+
+
+def test_blank_and_frozen_footage_is_stated_and_raises_no_alarm(cli, detect, planted_option):
+    # seconds  0      4      8      12       16     20     22
+    #          dark   white  dark   frozen   dark   bright dark
+    def picture(time):
+        if 4 <= time < 8 or 12 <= time < 16:
+            return flat(BRIGHT) if time < 8 else alive(BRIGHT, 0)
+        return alive(BRIGHT if 20 <= time < 22 else DARK, time)
+
+    options = write_clip("a.mkv", 24, picture, codec="ffv1"), *planted_option
+    outcome = cli("detect", *options, "--mode", "online", "--json")
+    (video,) = json.loads(outcome.out)["videos"]
+    assert min(video["scores"][6:12] + video["scores"][18:24]) > 0.9
+    assert [(e["start_seconds"], e["end_seconds"]) for e in video["events"]] == [(20, 22)]
+    assert "a.mkv: has a blank picture at 4.0 to 8.0 s" in outcome.err
+    assert "a.mkv: has a frozen picture at 12.0 to 16.0 s" in outcome.err
+    notices = list(map(json.loads, cli("stream", *options).out.splitlines()))
+    assert [(n["type"], n.get("seconds"), n.get("reason")) for n in notices] == [
+        *[("still", 4, "blank"), ("moving", 8, None), ("still", 12, "frozen")],
+        *[("moving", 16, None), ("start", None, None), ("end", None, "quiet")],
+    ]

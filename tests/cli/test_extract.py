@@ -1,12 +1,15 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from video.clips import Track, cut_short, flashes, noise, write_clip
 
+from xdeval.features import find_features
+from xdeval.features.provenance import video_paths
+from xdeval.video import extract_features
 from xdeval.video.extract import folders
-from xdeval.video.extract.folders import extract_features
 
 pytest_plugins = ["video.fixtures"]
 
@@ -133,7 +136,7 @@ def test_compare_measures_a_known_difference(extract, tmp_path):
         (["--weights", "rgb=file.pt"], "--weights names rgb"),
         (["--device", "cuda:9"], "no device"),
         (["--out", "clips"], "would be read back as the stream clip"),
-        (["other/B_C.mp4"], "name the same video"),
+        (["videos/B_C.mp4"], "name the same video"),
     ],
 )
 def test_wrong_options_are_refused_before_any_work(extract, options, message, tmp_path):
@@ -141,3 +144,37 @@ def test_wrong_options_are_refused_before_any_work(extract, options, message, tm
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
     assert not (tmp_path / "out").exists()
+
+
+def test_videos_of_one_name_are_kept_apart_and_keep_their_ids(cli, tmp_path, monkeypatch):
+    def add(*names):
+        for name in names:
+            Path("clips", name).parent.mkdir(parents=True, exist_ok=True)
+            write_clip(f"clips/{name}", 1, noise(list(name.encode())))
+
+    def extracted(folder):
+        outcome = cli("extract", folder, "--streams", "motion", "--json")
+        return {video["id"]: video["status"] for video in json.loads(outcome.out)["videos"]}
+
+    monkeypatch.chdir(tmp_path)
+    add("train/Fight/0.avi", "train/NonFight/0.avi", "val/Fight/0.avi", "val/Fight/1.avi")
+    ids = ["train-Fight-0", "NonFight-0", "val-Fight-0", "1"]
+    assert extracted("clips") == dict.fromkeys(ids, "extracted")
+    add("val/NonFight/1.avi")
+    assert extracted("clips") == dict.fromkeys(ids, "skipped") | {"NonFight-1": "extracted"}
+    shutil.move("clips", "moved")
+    assert extracted("moved") == dict.fromkeys([*ids, "NonFight-1"], "skipped")
+    assert video_paths(find_features("features"))["1"] == tmp_path / "moved/val/Fight/1.avi"
+    add("1.avi")
+    before = contents(tmp_path / "features")
+    assert "is of another video" in cli("extract", "clips", "--streams", "motion").err
+    assert contents(tmp_path / "features") == before
+
+
+def test_the_command_and_the_function_agree(cli, named_streams, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_clip("a.mp4", 2, noise())
+    shown = json.loads(cli("extract", "a.mp4", "--json").out)
+    by_command = contents(Path(shutil.move("features", "first")))
+    assert extract_features("a.mp4").to_dict() == shown
+    assert contents(Path("features")) == by_command

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from video.clips import cut_short, flashes, write_clip
 
-from xdeval.cli import video as commands
+from xdeval.video import watch
 from xdeval.video.detect.monitor import Watcher
 
 pytest_plugins = ["video.fixtures"]
@@ -38,20 +38,30 @@ def test_a_lost_camera_is_reported_without_its_password(cli, planted_option, cam
     assert "hunter2" not in outcome.out + outcome.err + mistyped.err
 
 
-@pytest.mark.parametrize(("owner", "name"), [(Watcher, "push"), (commands, "_show")])
-def test_ctrl_c_ends_the_open_event(cli, planted_option, tmp_path, monkeypatch, owner, name):
-    count, original = itertools.count(), getattr(owner, name)
+def test_the_command_and_the_function_agree(cli, planted_option, online, tmp_path):
+    clips = [write_clip(tmp_path / f"v={n}.mp4", 8, flashes((4, 4 + n))) for n in (2, 9)]
+    shown = lines(cli("stream", *clips, *planted_option, "--scores"))
+    for camera in "v-2", "v-9":
+        by_command, by_function = (
+            [notice | {"reported_at": ""} for notice in each if notice["camera"] == camera]
+            for each in (shown, watch(clips, online))
+        )
+        assert len(by_command) == 13
+        assert by_command == by_function
+
+
+def test_ctrl_c_in_python_ends_the_open_event(online, tmp_path, monkeypatch):
+    count, push, seen = itertools.count(), Watcher.push, []
 
     def interrupted(*arguments):
         if next(count) == 9:
             raise KeyboardInterrupt
-        return original(*arguments)
+        return push(*arguments)
 
-    monkeypatch.setattr(owner, name, interrupted)
-    clip = write_clip(tmp_path / "a.mp4", 9, flashes((4, 9)))
-    outcome = cli("stream", clip, *planted_option, "--scores")
-    assert lines(outcome)[-1].items() >= {"end_seconds": 6, "reason": "stopped"}.items()
-    assert outcome.status == 130
+    monkeypatch.setattr(Watcher, "push", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        seen.extend(watch(write_clip(tmp_path / "a.mp4", 9, flashes((4, 9))), online))
+    assert seen[-1].items() >= {"end_seconds": 6, "reason": "stopped"}.items()
 
 
 def test_a_damaged_file_sets_the_exit_status(cli, planted_option, tmp_path):

@@ -15,9 +15,16 @@ def flat(level, size=(48, 64)):
     return np.full((*size, 3), level, np.uint8)
 
 
+def alive(level, time):
+    """Neither blank nor frozen, by a flickering strip that a centre crop leaves out."""
+    pixels = flat(level)
+    pixels[:24, :4], pixels[24:, :4] = 90 + 75 * (1.3 * time % 1), 0
+    return pixels
+
+
 def flashes(*spans):
     """A picture for each time: bright inside the (start, end) spans, and otherwise dark."""
-    return lambda time: flat(BRIGHT if any(a <= time < b for a, b in spans) else DARK)
+    return lambda time: alive(BRIGHT if any(a <= time < b for a, b in spans) else DARK, time)
 
 
 @dataclass

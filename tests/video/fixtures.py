@@ -1,6 +1,7 @@
 """Stand-ins for the networks' weights, a planted detector, and a camera on 127.0.0.1."""
 
 import hashlib
+import re
 import socketserver
 import sys
 import threading
@@ -17,7 +18,10 @@ from xdeval.assets import cache_folder
 from xdeval.detectors import RELEASES
 from xdeval.detectors.checkpoints import network_detector
 from xdeval.detectors.networks.hlnet import HLNet
+from xdeval.detectors.prompts import BUILT_IN
 from xdeval.features.provenance import stream_spec
+from xdeval.features.streams import NAMED_STREAMS
+from xdeval.hub import find_snapshot
 from xdeval.video.detect.detector import VideoDetector
 from xdeval.video.extract.backbones import BACKBONES
 from xdeval.video.extract.folders import extract_features
@@ -30,6 +34,8 @@ def random_weights(private_cache_and_no_network):
     for seed, (stream, (network, shape)) in enumerate(plain.NETWORKS.items()):
         state, asset = plain.Random(seed), replace(BACKBONES[stream].published, commit="random")
         network(state, torch.zeros(0, *shape))
+        for key in ("embeddings.4.weight", "embeddings.4.bias") if stream == "audio" else ():
+            state[key] /= 10  # To the size of real VGGish features, which detectors check.
         path = cache_folder() / asset.location
         path.parent.mkdir(parents=True, exist_ok=True)
         saved = {"meta": {}, "state_dict": dict(state)} if stream == "c3d" else dict(state)
@@ -139,3 +145,61 @@ def camera():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture(scope="session")
+def tiny_named_streams(tmp_path_factory):
+    """Specs of a SigLIP and an X-CLIP with random weights, and a tokenizer of whole words."""
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+    words = sorted(set(re.findall(r"[a-z]+", BUILT_IN.read_text() + " falls lying")))
+    vocabulary = {word: at for at, word in enumerate(["[pad]", "[unk]", *words, "[end]"])}
+    tokenizer = Tokenizer(models.WordLevel(vocabulary, "[unk]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "$0 [end]", special_tokens=[("[end]", len(vocabulary) - 1)]
+    )
+    tower = {"hidden_size": 16, "intermediate_size": 24}
+    tower |= {"num_hidden_layers": 2, "num_attention_heads": 2}
+    text = tower | {"vocab_size": len(vocabulary), "max_position_embeddings": 16}
+    text |= {"bos_token_id": 0, "eos_token_id": 2}
+    vision = tower | {"image_size": 28, "patch_size": 14}
+    over_time = {"mit_hidden_size": 12, "mit_intermediate_size": 8, "mit_num_attention_heads": 3}
+    configs = {
+        "siglip2": transformers.SiglipConfig(text_config=text, vision_config=vision),
+        "xclip": transformers.XCLIPConfig(
+            text_config=text,
+            vision_config=vision | over_time,
+            projection_dim=12,
+            prompt_num_attention_heads=2,
+        ),
+    }
+    torch.manual_seed(0)
+    specs = {}
+    for name, config in configs.items():
+        folder, model = tmp_path_factory.mktemp(name), transformers.AutoModel.from_config(config)
+        for values in model.parameters():  # So that no bias is 0, and no gain is 1.
+            values.data += 0.2 * torch.randn_like(values)
+        model.save_pretrained(folder)
+        transformers.SiglipImageProcessorPil(
+            size={"height": 28, "width": 28},
+            resample=2,
+            image_mean=[0.4, 0.5, 0.6],
+            image_std=[0.25] * 3,
+        ).save_pretrained(folder)
+        transformers.PreTrainedTokenizerFast(
+            tokenizer_object=tokenizer, pad_token="[pad]"
+        ).save_pretrained(folder)
+        checksum, width = find_snapshot(str(folder)).checksum(), 16 if name == "siglip2" else 12
+        specs[name] = replace(
+            NAMED_STREAMS[name], model=str(folder), checksum=checksum, width=width
+        )
+    return specs
+
+
+@pytest.fixture
+def named_streams(tiny_named_streams, monkeypatch):
+    """Pins the tiny models in place of those that `extract` and `prompts` download."""
+    for name, spec in tiny_named_streams.items():
+        monkeypatch.setitem(NAMED_STREAMS, name, spec)

@@ -67,7 +67,9 @@ def test_the_first_scores_after_a_start_or_a_gap_raise_no_alarm(online):
         notices += monitor.push_frame(picture(tick / 24), seconds=tick / 24)
     notices += monitor.finish()
     assert spans(notices) == [(4, 5.333, "quiet"), (6.667, 8, "gap"), (24, 24.667, "quiet")]
-    assert of_type(notices, "gap") == [{"type": "gap", "start_seconds": 8, "end_seconds": 20}]
+    assert of_type(notices, "gap") == [
+        {"type": "gap", "camera": "camera", "start_seconds": 8, "end_seconds": 20}
+    ]
     ignored = [notice["score"] for notice in notices if notice.get("warm_up")]
     assert len(ignored) == 8
     assert min(ignored) > 0.9
@@ -164,8 +166,8 @@ def test_a_slow_model_drops_snippets_says_so_and_still_raises_alarms(
     online, camera, tmp_path, monkeypatch
 ):
     clip = write_clip(tmp_path / "a.ts", 60.1, flashes((0, 99))).read_bytes()
-    all_read, end, push = threading.Event(), watching.Backlog.end, Watcher.push
-    monkeypatch.setattr(watching.Backlog, "end", lambda *a: (end(*a), all_read.set()))
+    all_read, end, push = threading.Event(), watching.Feed.close, Watcher.push
+    monkeypatch.setattr(watching.Feed, "close", lambda *a: (end(*a), all_read.set()))
     monkeypatch.setattr(Watcher, "push", lambda *a: all_read.wait(30) and push(*a))
     address = camera(lambda send, _: send(clip))
     notices = until_lost(watch(address, online, connection=Connection(reconnects=0)))
@@ -177,7 +179,8 @@ def test_a_slow_model_drops_snippets_says_so_and_still_raises_alarms(
 
 def test_a_device_is_read_until_the_caller_stops(online):
     threads = threading.active_count()
-    notices = watch("color=white:s=64x48:r=30", online, connection=Connection("lavfi"))
+    device = "color=white:s=64x48:r=30,noise=alls=60:allf=t"
+    notices = watch(device, online, connection=Connection("lavfi"))
     assert of_type(itertools.islice(notices, 60), "start")
     notices.close()
     deadline = time.monotonic() + 10

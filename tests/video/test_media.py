@@ -8,6 +8,7 @@ from video.clips import Track, cut_short, flashes, flat, noise, write_clip
 
 from xdeval import InputError
 from xdeval.video.decode.files import Recording
+from xdeval.video.decode.pictures import Scaler
 
 SIDE = 32
 VIEWS = [(frame, SIDE) for frame in range(16)]
@@ -253,3 +254,88 @@ def test_tags_in_an_old_encoding_do_not_stop_a_video(tmp_path):
     clip.write_bytes(clip.read_bytes().replace(b"Lavf", b"Caf\xe9"))
     snippets, recording = read(clip)
     assert (len(snippets), recording.damaged) == (2, False)
+
+
+def test_only_the_frames_that_are_wanted_are_scaled(tmp_path, monkeypatch):
+    calls, scale = [], Scaler.__call__
+    monkeypatch.setattr(Scaler, "__call__", lambda *a: calls.append(a[2]) or scale(*a))
+    path = write_clip(tmp_path / "a.mkv", 49 / 24, lambda t: flat(round(t * 120)), codec="ffv1")
+    snippets = list(Recording(path).snippets([(8, 32), (16, 8)], sound=False))
+    assert [each.pictures[8][32].mean() for each in snippets] == [40, 120, 200]
+    assert [each.pictures[16][8].mean() for each in snippets] == [80, 160, 240]
+    assert sorted(calls) == [8] * 4 + [32] * 3
+
+
+def constant_luminance(colour):
+    """ITU-R BT.2020, table 4."""
+    linear = np.where(colour < 0.081, colour / 4.5, ((colour + 0.099) / 1.099) ** (1 / 0.45))
+    luma = 1.099 * (linear @ [0.2627, 0.678, 0.0593]) ** 0.45 - 0.099
+    red, _, blue = colour - luma
+    return luma, blue / (1.5816 if blue > 0 else 1.9404), red / (0.9936 if red > 0 else 1.7184)
+
+
+def ycgco(colour):
+    return np.array([[1, 2, 1], [-1, 2, -1], [2, 0, -2]]) @ colour / 4
+
+
+def write_coded(path, values, matrix):
+    planes = np.rint(np.array(values) * [219, 224, 224] + [16, 128, 128]).astype(np.uint8)
+    with av.open(path, "w") as container:
+        stream = container.add_stream("ffv1", 24, width=64, height=48, pix_fmt="yuv444p")
+        stream.colorspace, stream.color_range = matrix, 1
+        for _ in range(3):
+            pixels = planes.repeat(48 * 64).reshape(3, 48, 64)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="yuv444p")))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(("matrix", "encode"), [(8, ycgco), (10, constant_luminance)])
+@pytest.mark.parametrize("colour", [(200, 90, 40), (60, 150, 220)])
+def test_colours_that_ffmpeg_cannot_convert_are_read(matrix, encode, colour, tmp_path):
+    path = write_coded(tmp_path / "a.mkv", encode(np.array(colour) / 255), matrix)
+    (snippet,), recording = read(path)
+    for picture in snippet.pictures[0], snippet.pictures[15]:
+        np.testing.assert_allclose(picture[SIDE][9, 9], colour, atol=4)
+    assert not recording.damaged
+
+
+def test_unreadable_colours_and_a_missing_frame_rate_are_named(tmp_path):
+    with pytest.raises(InputError, match=r"coded as ICtCp.*convert it"):
+        read(write_coded(tmp_path / "a.mkv", (0.5, 0, 0), 14))
+    with av.open(tmp_path / "a.mjpeg", "w") as container:
+        stream = container.add_stream("mjpeg", 10, width=64, height=48, pix_fmt="yuvj420p")
+        for _ in range(9):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(noise()(0), format="rgb24")))
+    with pytest.raises(InputError, match="no times or frame rate"):
+        read(tmp_path / "a.mjpeg")
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
+def test_blank_and_frozen_stretches_are_found_after_compression(codec, tmp_path):
+    # seconds  0      2             4      6             8      10
+    #          scene  dark, caption scene  colour bars   scene
+    bars = np.repeat([[[r, g, b] for g in (191, 0) for r in (191, 0) for b in (191, 0)]], 40, 1)
+    grain = noise(size=(240, 320))
+
+    def picture(time):
+        if 2 <= time < 4:
+            pixels = grain(time) // 64
+            pixels[4:14, 4:60] = 255
+            return pixels
+        if 6 <= time < 8:
+            return bars.repeat(240, 0).astype(np.uint8)
+        pixels = bars.repeat(240, 0).astype(np.uint8)  # The scene is one small walker.
+        pixels[100:112, round(time * 20) :][:, :5] = 255
+        return pixels
+
+    def with_key_frames(stream):
+        stream.gop_size, stream.bit_rate = 12, 2_000_000
+
+    path = write_clip(tmp_path / "a.mp4", 10.1, picture, codec=codec, prepare=with_key_frames)
+    assert read(path)[1].still == [(3, 6, "blank"), (9, 12, "frozen")]
+
+
+def test_a_slow_camera_is_not_frozen_but_a_frame_that_is_held_is(tmp_path):
+    path = write_clip(tmp_path / "a.mkv", 0, noise(), times=[0, 1, 2, 3, 4, 8, 9, 10])
+    assert read(path)[1].still == [(6, 12, "frozen")]

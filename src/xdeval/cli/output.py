@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _FLAGS = {
     "list_file": "--list",
     "timeout_seconds": "--timeout",
+    "options": "--ffmpeg-option",
     "check_order=False": "--no-order-check",
     "stride=None": "--segments",
     "benchmark=None": "--split all",

@@ -72,12 +72,13 @@ class Alarm:
 
     def __init__(self, rule: AlarmRule) -> None:
         self._rule = rule
-        self._event: Event | None = None
+        self.event: Event | None = None
+        """The event so far, which may yet prove too short."""
         self._on = self._announced = False
 
     def push(self, step: Event) -> Changes:
         """`step` is the next score, as the peak of the time that it covers."""
-        rule, event = self._rule, self._event
+        rule, event = self._rule, self.event
         self._on = step.peak_score >= (rule.off if self._on else rule.threshold)
         if not self._on:
             quiet = _length(event.end_seconds, step.end_seconds) if event else 0
@@ -85,15 +86,15 @@ class Alarm:
         event = event or step
         peak = step if step.peak_score > event.peak_score else event
         event = Event(event.start_seconds, step.end_seconds, peak.peak_score, peak.peak_seconds)
-        self._event = event
+        self.event = event
         if self._announced or _length(event.start_seconds, event.end_seconds) < rule.min_seconds:
             return []
         self._announced = True
         return [("start", event)]
 
     def close(self) -> Changes:
-        changes = [("end", self._event)] if self._event and self._announced else []
-        self._event, self._on, self._announced = None, False, False
+        changes = [("end", self.event)] if self.event and self._announced else []
+        self.event, self._on, self._announced = None, False, False
         return changes
 
 

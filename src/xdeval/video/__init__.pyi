@@ -5,8 +5,9 @@ from .detect.detector import AlarmRule as AlarmRule
 from .detect.detector import Detection as Detection
 from .detect.detector import Event as Event
 from .detect.detector import VideoDetector as VideoDetector
+from .detect.events import VideoEvent as VideoEvent
+from .detect.findings import save_findings as save_findings
 from .detect.monitor import Monitor as Monitor
-from .detect.outputs import save_findings as save_findings
 from .detect.watching import watch as watch
 from .extract.agreement import compare_features as compare_features
 from .extract.extractor import keep_freed_memory as keep_freed_memory

@@ -1,29 +1,54 @@
 """A device or an address as snippets, through stalls and lost connections."""
 
+import errno
 import math
 import os
 import re
+import socket
+import ssl
 import threading
 import time
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 import av
+import certifi
 from av.container import InputContainer
 
 from xdeval.errors import InputError
-from xdeval.video.decode.decoder import Decoder, open_container
-from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet, Views
+from xdeval.video.decode.decoder import RATELESS_FORMATS, Decoder, open_container
+from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet, Views, WallClock
 from xdeval.video.decode.sound import Sound, SoundTrack
 
 PROBE_SECONDS = 2
 # A recording that is cut short would otherwise be fetched for ever.
 RECORDING_RECONNECTS = 3
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10
+TLS_PORTS = {"https": 443, "rtsps": 322, "rtmps": 443}
+CERTIFICATE_REMEDY = (
+    "trust it with `options={'ca_file': FILE}`, or check nothing with `options={'tls_verify': 0}`"
+)
+# Trying these again would not help, and a camera may lock out whoever repeats a wrong password.
+REMEDIES = {
+    av.HTTPUnauthorizedError | av.HTTPForbiddenError: (
+        "check the user name and the password, in which signs such as @ and / are percent-encoded"
+    ),
+    av.ProtocolNotFoundError: "check how the address starts",
+    av.error.PermissionError: "check that this user may read it",
+    av.ArgumentError | av.OptionNotFoundError: (
+        "check its `options=`: a device may need its framerate, video_size or pixel_format"
+    ),
+}
 
 Notice = dict[str, Any]
 """One line of `xdeval stream`. Its "type" says what it reports."""
+
+
+def utc_text(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="milliseconds")
 
 
 def public_name(source: str) -> str:
@@ -46,11 +71,16 @@ class Connection:
     reconnects: int | None = None
     """How many attempts in a row may fail before giving up. A camera has no limit by default."""
 
+    options: Mapping[str, str] = field(default_factory=dict)
+    """FFmpeg's own, such as framerate or ca_file. They take the place of ours."""
+
     def __post_init__(self) -> None:
         if not 0 < self.timeout_seconds < math.inf or (self.reconnects or 0) < 0:
             raise InputError("`timeout_seconds=` must be above 0, and `reconnects=` 0 or more")
         if self.input_format and self.input_format not in av.formats_available:
             raise InputError(f"FFmpeg has no input format {self.input_format!r} here")
+        if "ca_file" in self.options and not os.path.isfile(self.options["ca_file"]):
+            raise InputError(f"{self.options['ca_file']}: is not a file; check ca_file")
 
 
 class _LostError(Exception):
@@ -59,11 +89,24 @@ class _LostError(Exception):
 
 class LiveSource:
     """Times count from the first connection. A source that states its length is a recording:
-    it ends at its end, and after a lost connection it goes on from where it was."""
+    it ends at its end, and after a lost connection it goes on from where it was.
 
-    def __init__(self, address: str, connection: Connection, views: Views, *, sound: bool) -> None:
+    If it is `patient`, it also waits for a camera that is down from the start.
+    """
+
+    def __init__(
+        self, address: str, connection: Connection, views: Views, *, sound: bool, patient: bool
+    ) -> None:
         self._address, self._connection = address, connection
-        self._views, self._sound = views, sound
+        self._views, self._sound, self._patient = views, sound, patient
+        self._options = {
+            "analyzeduration": f"{PROBE_SECONDS}000000",
+            "rtsp_flags": "prefer_tcp",
+            # FFmpeg accepts any certificate unless told otherwise, and PyAV's knows no authority.
+            "tls_verify": "1",
+            "ca_file": ssl.get_default_verify_paths().cafile or certifi.where(),
+            **{key: str(value) for key, value in connection.options.items()},
+        }
         self.name = public_name(address)
         self.is_recording = True
         self._started: float | None = None
@@ -76,26 +119,33 @@ class LiveSource:
             try:
                 yield from self._session(stopped)
                 return
-            except (av.FFmpegError, _LostError) as error:
-                reason = self._reason(error)
-            except InputError as error:
-                if self._started is None:
-                    raise InputError(f"{self.name}: {error}") from None
-                reason = str(error)
-            if self._started is None:
-                raise InputError(f"{self.name}: cannot be opened ({reason}); check the address")
+            except (av.FFmpegError, _LostError, InputError) as error:
+                reason, remedy = self._diagnosis(error)
+            # What has worked once may work again, whatever the camera says while it restarts.
+            if self._started is None and (remedy or not self._patient):
+                remedy = remedy or "check the address, or wait for it with `reconnects=N`"
+                raise InputError(f"{self.name}: cannot be opened ({reason}); {remedy}")
             if self._next_index > before:
                 failures, pause = 0, FIRST_PAUSE_SECONDS
             yield {"type": "disconnected", "source": self.name, "reason": reason}
-            most = self._connection.reconnects
-            if failures == (RECORDING_RECONNECTS if most is None and self.is_recording else most):
-                raise InputError(f"{self.name}: was lost ({reason}); check it, or `reconnects=`")
+            most, recording = self._connection.reconnects, self._started and self.is_recording
+            if failures == (RECORDING_RECONNECTS if most is None and recording else most):
+                what = "was lost" if self._started else "cannot be opened"
+                raise InputError(
+                    f"{self.name}: {what} ({reason}); check it, or raise `reconnects=`"
+                )
             stopped.wait(pause)
             failures, pause = failures + 1, min(2 * pause, LONGEST_PAUSE_SECONDS)
 
     def _session(self, stopped: threading.Event) -> Iterator[Snippet | Notice]:
         with self._open() as container:
             decoder = Decoder(container, live=True, offset=self._offset())
+            if container.format.name in RATELESS_FORMATS and not (
+                decoder.by_arrival or "framerate" in self._options
+            ):
+                raise InputError(
+                    "is a file of Motion JPEG with no times; give its `options={'framerate': N}`"
+                )
             self.is_recording &= decoder.within_stated_length
             self._started = self._started or time.monotonic()
             yield {"type": "connected", "source": self.name}
@@ -110,7 +160,7 @@ class LiveSource:
         return open_container(
             self._address,
             format=self._connection.input_format or ("v4l2" if is_camera else None),
-            options={"analyzeduration": f"{PROBE_SECONDS}000000", "rtsp_flags": "prefer_tcp"},
+            options=self._options,
             timeout=(timeout + PROBE_SECONDS, timeout),
         )
 
@@ -122,7 +172,8 @@ class LiveSource:
 
     def _snippets(self, decoder: Decoder, stopped: threading.Event) -> Iterator[Snippet]:
         listening = self._sound and decoder.audio is not None
-        cutter = Cutter(self._views, SoundTrack(None if listening else iter(())), live=True)
+        track, clock = SoundTrack(None if listening else iter(())), WallClock()
+        cutter = Cutter(self._views, track, live=True)
         timeout = self._connection.timeout_seconds
         for item in decoder.read(pictures=True, sound=listening, timeout_seconds=timeout):
             if stopped.is_set():
@@ -132,6 +183,8 @@ class LiveSource:
                 cutter.track.add(item)
                 yield from cutter.ready()
             else:
+                clock.arrived(item[1])
+                cutter.clock = None if self.is_recording else clock
                 yield from cutter.add(*item, decoder.display)
         # A recording that was lost gives its last snippets again, with their sound.
         whole = self.is_recording and not decoder.ended_early
@@ -140,8 +193,34 @@ class LiveSource:
         if not whole:
             raise decoder.failure or _LostError("it ended")
 
-    def _reason(self, error: Exception) -> str:
-        # FFmpeg's own message repeats the address.
+    def _diagnosis(self, error: Exception) -> tuple[str, str | None]:
+        """Why it failed, and if waiting would not help, what would."""
+        if not isinstance(error, av.FFmpegError):
+            return str(error), "check the source" if isinstance(error, InputError) else None
         if isinstance(error, av.ExitError | av.TimeoutError):
-            return f"no picture for {self._connection.timeout_seconds:g} s"
-        return str(error.strerror if isinstance(error, av.FFmpegError) else error)
+            return f"no picture for {self._connection.timeout_seconds:g} s", None
+        if error.errno == errno.EIO and (found := self._network_fault()):
+            return found
+        remedies = (remedy for kind, remedy in REMEDIES.items() if isinstance(error, kind))
+        # FFmpeg's own message repeats the address.
+        return str(error.strerror), next(remedies, None)
+
+    def _network_fault(self) -> tuple[str, str | None] | None:
+        """FFmpeg calls an unknown host and a refused certificate alike an input/output error."""
+        try:
+            parts = urlsplit(self.name)
+            host, port = parts.hostname, parts.port or TLS_PORTS.get(parts.scheme)
+            if host:
+                socket.getaddrinfo(host, None)
+            if host and port and parts.scheme in TLS_PORTS and self._options["tls_verify"] != "0":
+                context = ssl.create_default_context(cafile=self._options["ca_file"])
+                timeout = self._connection.timeout_seconds
+                with socket.create_connection((host, port), timeout) as plain:
+                    context.wrap_socket(plain, server_hostname=host).close()
+        except socket.gaierror:
+            return "no host has that name", None
+        except ssl.SSLCertVerificationError as error:
+            return f"its certificate is not trusted: {error.verify_message}", CERTIFICATE_REMEDY
+        except (OSError, ValueError):
+            pass
+        return None

@@ -24,7 +24,11 @@ RESTART_BACK_SECONDS, RESTART_FORWARD_SECONDS = 1, 10
 # Containers state their length loosely.
 LENGTH_SLACK_SECONDS = 0.5
 # These store only when a frame is decoded, and FFmpeg's guess of when it is shown is out of order.
-UNTIMED_FORMATS = ("avi", "asf")
+DECODE_ORDER_FORMATS = ("avi", "asf")
+# These are bare pictures, to which FFmpeg gives a rate of 25 whatever it really is.
+RATELESS_FORMATS = ("mjpeg", "mpjpeg")
+# Decoding several frames at once holds each back, so only a larger camera than this gets it.
+LIVE_FRAME_THREADS_PIXELS = 1920 * 1088
 
 
 def open_container(address: str, **options: Any) -> InputContainer:
@@ -65,22 +69,29 @@ class Decoder:
         self.pictures = self.bad_packets = 0
         self.failure: av.FFmpegError | None = None
         """What stopped the reading, if it was not the end."""
-        self._origin = (container.start_time or 0) / av.time_base
-        self._reached = self._origin
+        self.origin = (container.start_time or 0) / av.time_base
+        self._reached = self.origin
         self._decoder_delay: int | None = None
-        splice = not live and Flags.ts_discont in Flags(container.format.flags)
-        self.picture_clock = Clock(self._origin - offset, splice_jumps=splice)
-        self._sound_clock = Clock(self._origin - offset, splice_jumps=splice)
+        self._live = live
+        self._first_arrival: float | None = None
+        name, flags = container.format.name, Flags(container.format.flags)
+        untimed = Flags.no_timestamps in flags or name.endswith("pipe")
+        # What has a size is a file, which arrives as fast as it can be sent.
+        self.by_arrival = live and untimed and (container.size or 0) <= 0
+        """Whether frames are timed as they arrive, for want of times of their own."""
+        splice = not live and Flags.ts_discont in flags
+        self.picture_clock = Clock(self.origin - offset, splice_jumps=splice)
+        self._sound_clock = Clock(self.origin - offset, splice_jumps=splice)
 
     @property
     def ended_early(self) -> bool:
-        stated = (self.stated_seconds or 0) + min(self._origin, 0)
+        stated = (self.stated_seconds or 0) + min(self.origin, 0)
         return self._reached < stated - LENGTH_SLACK_SECONDS
 
     @property
     def within_stated_length(self) -> bool:
         """Live fragmented MP4 states the length of its first fragment, and then runs past it."""
-        seconds = self._reached - self._origin
+        seconds = self._reached - self.origin
         return (
             self.stated_seconds is not None and seconds < self.stated_seconds + LENGTH_SLACK_SECONDS
         )
@@ -91,7 +102,8 @@ class Decoder:
         """The timeout is for a source that goes on sending packets, but no pictures."""
         if sound and self.audio is not None and self.audio.codec_context is None:
             raise InputError("its sound is in a codec that cannot be decoded; convert it to AAC")
-        self.video.codec_context.thread_type = "AUTO"
+        small = self.video.width * self.video.height <= LIVE_FRAME_THREADS_PIXELS
+        self.video.codec_context.thread_type = "SLICE" if self._live and small else "AUTO"
         for packet in self._packets(timeout_seconds):
             if packet.pts is not None and packet.time_base:
                 end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
@@ -137,7 +149,10 @@ class Decoder:
         return frame, self.picture_clock.place(self._stamp(frame), float(duration))
 
     def _stamp(self, frame: VideoFrame) -> float | None:
-        if self._container.format.name not in UNTIMED_FORMATS:
+        if self.by_arrival:
+            self._first_arrival = self._first_arrival or time.monotonic()
+            return self.origin + time.monotonic() - self._first_arrival
+        if self._container.format.name not in DECODE_ORDER_FORMATS:
             return frame.time
         if frame.dts is None or not frame.time_base:
             return None

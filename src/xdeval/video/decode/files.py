@@ -1,23 +1,27 @@
 """Video files: finding them, and reading one as snippets in constant memory."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import av
 
 from xdeval.benchmark.ids import join_key, video_name
-from xdeval.errors import InputError, counted, naming
+from xdeval.errors import InputError, counted, listing, naming
 from xdeval.features import Progress
 from xdeval.files import PathLike
-from xdeval.video.decode.decoder import Decoder, open_container
+from xdeval.video.decode.decoder import RATELESS_FORMATS, Decoder, open_container
 from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet, Views
 from xdeval.video.decode.sound import Sound, SoundTrack
 
 SUFFIXES = ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv"
 
 Videos = PathLike | Iterable[PathLike]
+StillStretch = tuple[int, int, str]
+"""Its first snippet, the one after its last, and "blank" or "frozen"."""
 
 
 def find_videos(videos: Videos) -> list[Path]:
@@ -30,14 +34,39 @@ def find_videos(videos: Videos) -> list[Path]:
         found += below
     if not found:
         raise InputError("no video was given")
-    return list(dict.fromkeys(found))
+    return list({os.path.abspath(path): path for path in found}.values())
 
 
-def require_distinct_names(videos: Iterable[Path]) -> None:
-    """Features and scores are stored by name, whatever its folder, case and punctuation."""
-    seen: dict[str, Path] = {}
+def video_ids(videos: Sequence[Path], known: Mapping[Path, str] | None = None) -> dict[Path, str]:
+    """Each video's name, or where names collide, with as many folders in front as it takes.
+
+    So Fight/0.avi and NonFight/0.avi are Fight-0 and NonFight-0. Names collide if they differ only
+    in case and punctuation. `known` holds the ids that some of the videos already have.
+    """
+    _require_distinct_within_folders(videos)
+    ids = dict(known or {})
+    taken = {join_key(name): path for path, name in ids.items()}
+    parts = {path: Path(os.path.abspath(path)).parts[1:] for path in videos if path not in ids}
+    for depth in range(1, max(map(len, parts.values()), default=0) + 1):
+        names = {
+            path: "-".join([*each[-depth:-1], video_name(each[-1])])
+            for path, each in parts.items()
+            if path not in ids
+        }
+        counts = Counter(map(join_key, names.values()))
+        for path, name in names.items():
+            if counts[join_key(name)] == 1 and taken.setdefault(join_key(name), path) == path:
+                ids[path] = name
+    if left := [path for path in videos if path not in ids]:
+        raise InputError(f"{listing(left, 2)}: cannot be told from another video; rename it")
+    return {path: ids[path] for path in videos}
+
+
+def _require_distinct_within_folders(videos: Iterable[Path]) -> None:
+    seen: dict[tuple[str, str], Path] = {}
     for path in videos:
-        if (first := seen.setdefault(join_key(video_name(path.name)), path)) != path:
+        key = os.path.abspath(path.parent), join_key(video_name(path.name))
+        if (first := seen.setdefault(key, path)) != path:
             raise InputError(f"{first} and {path} name the same video; remove or rename one")
 
 
@@ -61,6 +90,11 @@ def open_file(path: Path) -> Iterator[Decoder]:
     try:
         # Without the prefix, FFmpeg would take a name with a colon for an address.
         with open_container(f"file:{path}") as container:
+            if container.format.name in RATELESS_FORMATS:
+                raise InputError(
+                    "is Motion JPEG with no times or frame rate; give it its rate, as with "
+                    "ffmpeg -r RATE -i FILE -c copy FILE.mkv"
+                )
             yield Decoder(container)
     except av.FFmpegError as error:
         raise InputError(
@@ -68,14 +102,15 @@ def open_file(path: Path) -> Iterator[Decoder]:
         ) from None
 
 
+@dataclass
 class Recording:
-    """`notes` and `damaged` are complete once all the snippets have been read."""
+    """Its attributes are complete once all the snippets have been read."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.notes: list[str] = []
-        self.damaged = False
-        self.seconds = 0.0
+    path: Path
+    notes: list[str] = field(default_factory=list)
+    damaged: bool = False
+    seconds: float = 0
+    still: list[StillStretch] = field(default_factory=list)
 
     def snippets(
         self, views: Views, *, sound: bool, progress: Callable[[float], None] | None = None
@@ -87,6 +122,7 @@ class Recording:
             count = silent = 0
             for snippet in self._cut(video, audio, views):
                 count, silent = count + 1, silent + (snippet.sound is None)
+                self._note_stillness(snippet)
                 yield snippet
                 if progress and video.stated_seconds:
                     progress(min(count * SNIPPET_SECONDS / video.stated_seconds, 1))
@@ -110,6 +146,12 @@ class Recording:
             raise InputError("has no frame that can be decoded; copy it again")
         self.seconds = video.picture_clock.end
         yield from cutter.finish(self.seconds)
+
+    def _note_stillness(self, snippet: Snippet) -> None:
+        if snippet.still:
+            goes_on = self.still and self.still[-1][1:] == (snippet.index, snippet.still)
+            first = self.still.pop()[0] if goes_on else snippet.index
+            self.still.append((first, snippet.index + 1, snippet.still))
 
     def _take_notes(self, video: Decoder, audio: Decoder | None) -> None:
         bad_packets = video.bad_packets + bool(video.failure) + (audio.bad_packets if audio else 0)

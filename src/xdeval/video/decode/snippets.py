@@ -5,6 +5,7 @@ A snippet is complete when the tick after it exists, so n frames give (n - 1) //
 """
 
 import math
+import time
 from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from av import VideoFrame
 from xdeval.arrays import Array
 from xdeval.errors import InputError
 from xdeval.timebase import SNIPPET_FRAMES, XD_FPS
-from xdeval.video.decode.pictures import Display, Picture, Scaler
+from xdeval.video.decode.pictures import Display, Picture, Scaler, is_blank, is_same_picture
 from xdeval.video.decode.sound import SoundTrack
 
 SNIPPET_SECONDS = SNIPPET_FRAMES / XD_FPS
@@ -23,9 +24,32 @@ GAP_SECONDS = 2
 LONGEST_STILL_SECONDS = 3600
 # A snippet goes on without its sound once this many later ones have their pictures.
 PATIENCE_SNIPPETS = 3
+WALL_CLOCK_SECONDS = 5
 
 Views = Collection[tuple[int, int]]
 """The pictures wanted of each snippet, as a frame's number from 0 to 16 and a short side."""
+
+
+class WallClock:
+    """Tells when a source's seconds were, as Unix time.
+
+    A frame can only arrive late, so the earliest arrival, against its own time, is nearest the
+    truth. Only the last few seconds count, since a camera's clock drifts.
+    """
+
+    def __init__(self, origin: float = math.inf) -> None:
+        self._origins = deque([origin], maxlen=2)
+        self._renewed = time.monotonic()
+
+    def arrived(self, seconds: float) -> None:
+        origin = time.time() - seconds
+        if time.monotonic() - self._renewed > WALL_CLOCK_SECONDS:
+            self._origins.append(origin)
+            self._renewed = time.monotonic()
+        self._origins[-1] = min(self._origins[-1], origin)
+
+    def timestamp(self, seconds: float) -> float:
+        return min(self._origins.copy()) + seconds
 
 
 @dataclass(frozen=True)
@@ -35,11 +59,35 @@ class Snippet:
     """Its 16 frames, and the next one, which optical flow needs. Those not wanted may be empty."""
     sound: Array | None
     """The window that ends with the snippet, or None if the source has no sound there."""
+    still: str | None = None
+    """It is "blank" or "frozen" if its middle frame is, and so shows nothing that happens."""
+    clock: WallClock | None = None
+    """Only a live source has one."""
+
+
+class Stillness:
+    """Follows the frames at the start, the middle and the end of each snippet."""
+
+    def __init__(self) -> None:
+        self._samples: deque[Array] = deque(maxlen=2)
+        self._frozen = deque([False], maxlen=2)
+
+    def add(self, samples: Array, *, held: bool) -> None:
+        """`held` says that the frame is shown for longer than any frame rate explains."""
+        if self._samples and samples is not self._samples[-1]:
+            self._frozen.append(is_same_picture(self._samples[-1], samples))
+        else:  # A slow camera's frame is shown several times, which tells nothing new.
+            self._frozen.append(held or self._frozen[-1])
+        self._samples.append(samples)
+
+    def of_snippet(self) -> str | None:
+        return "blank" if is_blank(self._samples[0]) else "frozen" if any(self._frozen) else None
 
 
 class Cutter:
     def __init__(self, views: Views, track: SoundTrack, *, live: bool) -> None:
         self.track, self._live = track, live
+        self.clock: WallClock | None = None
         self._sides = [
             {side for frame, side in views if frame % SNIPPET_FRAMES == place}
             for place in range(SNIPPET_FRAMES)
@@ -48,7 +96,8 @@ class Cutter:
         self._frame: VideoFrame | None = None
         self._next_tick = 0
         self._pictures: list[Picture] = []
-        self._waiting: deque[tuple[int, list[Picture]]] = deque()
+        self._waiting: deque[tuple[int, list[Picture], str | None]] = deque()
+        self._stillness = Stillness()
 
     def add(self, frame: VideoFrame, seconds: float, display: Display) -> Iterator[Snippet]:
         pause = seconds - self._next_tick / XD_FPS
@@ -57,7 +106,7 @@ class Cutter:
                 yield from self._show_until(self._next_tick + 1)
                 yield from self.ready(patience=0)
             self._next_tick = _tick(seconds) // SNIPPET_FRAMES * SNIPPET_FRAMES
-            self._frame, self._pictures = None, []
+            self._frame, self._pictures, self._stillness = None, [], Stillness()
         if self._frame is None:  # The first frame also stands for any time before it.
             self._frame, self._scaler = frame, Scaler(frame, display)
         yield from self._show_until(_tick(seconds))
@@ -75,7 +124,8 @@ class Cutter:
             end_seconds = (self._waiting[0][0] + 1) * SNIPPET_SECONDS
             if not self.track.settled(end_seconds) and len(self._waiting) <= patience:
                 return
-            yield Snippet(*self._waiting.popleft(), self.track.window(end_seconds))
+            index, pictures, still = self._waiting.popleft()
+            yield Snippet(index, pictures, self.track.window(end_seconds), still, self.clock)
 
     def _show_until(self, tick: int) -> Iterator[Snippet]:
         if self._frame is None or self._scaler is None or tick <= self._next_tick:
@@ -86,13 +136,18 @@ class Cutter:
                 f"{self._next_tick / XD_FPS:.1f} s; repair its timestamps, or split it there"
             )
         picture: Picture = {}
+        held, samples = tick - self._next_tick > GAP_SECONDS * XD_FPS, None
         while self._next_tick < tick:
+            if self._next_tick % (SNIPPET_FRAMES // 2) == 0:
+                samples = self._scaler.samples(self._frame) if samples is None else samples
+                self._stillness.add(samples, held=held)
             for side in self._sides[self._next_tick % SNIPPET_FRAMES] - picture.keys():
                 picture[side] = self._scaler(self._frame, side)
             self._pictures.append(picture)
             self._next_tick += 1
             if len(self._pictures) > SNIPPET_FRAMES:
-                self._waiting.append((self._next_tick // SNIPPET_FRAMES - 1, self._pictures))
+                index = self._next_tick // SNIPPET_FRAMES - 1
+                self._waiting.append((index, self._pictures, self._stillness.of_snippet()))
                 self._pictures = [picture]
                 yield from self.ready()
 

@@ -1,25 +1,41 @@
 """The threshold that keeps normal footage within a budget of false alarms an hour."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import gammaincinv
+from scipy.special import betaincinv, gammaincinv
 
 from xdeval.arrays import Array
-from xdeval.errors import InputError, naming
+from xdeval.detectors.prompts import PROMPTS, names_prompts, store_prompts_threshold
+from xdeval.errors import InputError, listing, naming
 from xdeval.features import Progress
+from xdeval.files import PathLike, require_writable
 from xdeval.metrics.alarms import runs, threshold_for_budget
 from xdeval.records import Result
-from xdeval.video.decode.files import Videos, find_videos, open_file, progress_within
+from xdeval.video.decode.files import Videos, find_videos, open_file
 from xdeval.video.decode.snippets import SNIPPET_SECONDS
-from xdeval.video.detect.detector import VideoDetector
+from xdeval.video.detect.batch import detect_all
+from xdeval.video.detect.detector import Detection, VideoDetector
 
 # With no alarm at all in h hours, the rate is below 3 / h with 95% confidence. Footage in which
 # the budget allows fewer alarms than that cannot show that any threshold keeps it.
 LEAST_ALLOWED_ALARMS = 3
+
+
+@dataclass(frozen=True)
+class Recall:
+    """Of violent clips: one is caught if it raises an alarm anywhere. In percent."""
+
+    clips: int
+    percent: float
+    interval: tuple[float, float]
+    """Clopper and Pearson's, at 95%."""
+    missed: list[str]
 
 
 @dataclass(frozen=True)
@@ -33,31 +49,68 @@ class Calibration(Result):
     """The one-sided 95% Poisson bound on that rate."""
     time_flagged: float
     """In percent."""
-    notes: list[str]
+    recall: Recall | None = None
+    stored_in: Path | None = None
+    notes: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Of the videos that could not be read, and were left out."""
 
 
 def calibrate_threshold(
-    detector: VideoDetector, videos: Videos, *, budget: float, progress: Progress | None = None
+    detector: VideoDetector,
+    videos: Videos,
+    *,
+    budget: float,
+    violent: Videos = (),
+    store: bool = False,
+    features: PathLike | None = None,
+    workers: int = 1,
+    cluster: str | None = None,
+    progress: Progress | None = None,
 ) -> Calibration:
-    """The videos must hold no violence. Too little footage is refused before it is scored."""
-    paths = find_videos(videos)
-    _require_enough(sum(map(_stated_seconds, paths)) / 3600, budget)
-    found = [
-        detector.detect(path, progress=progress_within(progress, done, len(paths)))
-        for done, path in enumerate(paths)
-    ]
-    notes = [f"{each.video}: {note}" for each in found for note in each.notes]
-    return fit_threshold([each.scores[each.warm_up :] for each in found], budget, notes)
+    """The videos must hold no violence. Too little footage is refused before it is scored.
+
+    The `violent` clips do not move the threshold: they show how much it misses. `store` makes it
+    the threshold of the detector's run folder or prompts file.
+    """
+    normal, clips = find_videos(videos), find_videos(violent) if violent else []
+    if both := set(map(os.path.realpath, normal)) & set(map(os.path.realpath, clips)):
+        raise InputError(
+            f"{listing(sorted(both), 2)}: is given as normal and as violent; choose one"
+        )
+    place = _place_to_store(detector) if store else None
+    _require_enough_stated(normal, budget)
+    found = detect_all(
+        detector,
+        normal + clips,
+        features=features,
+        workers=workers,
+        cluster=cluster,
+        progress=progress,
+    )
+    scored = {each.video: each for each in found.videos}
+    stretches = [part for path in normal if path in scored for part in _stretches(scored[path])]
+    with _mentioning(found.errors):
+        result = fit_threshold(stretches, budget)
+    if place:
+        store_prompts_threshold(place, result.threshold)
+    return replace(
+        result,
+        recall=_recall(detector, [scored[p] for p in clips if p in scored], result.threshold),
+        stored_in=place,
+        notes=[f"{each.video}: {note}" for each in found.videos for note in each.notes],
+        errors=found.errors,
+    )
 
 
-def fit_threshold(videos: Sequence[Array], budget: float, notes: Sequence[str] = ()) -> Calibration:
+def fit_threshold(videos: Sequence[Array], budget: float) -> Calibration:
     """Each run of scores at the threshold or above is counted as an alarm.
 
     Every other part of an alarm rule can only join or remove those, so the budget holds for any.
     """
-    scores = np.concatenate(videos)
-    hours = len(scores) * SNIPPET_SECONDS / 3600
+    hours = sum(map(len, videos)) * SNIPPET_SECONDS / 3600
     _require_enough(hours, budget)
+    scores = np.concatenate(videos)
     starts_video = np.concatenate([np.arange(len(video)) == 0 for video in videos])
     threshold = threshold_for_budget(
         scores, np.zeros(len(scores), bool), starts_video, budget * hours
@@ -71,12 +124,65 @@ def fit_threshold(videos: Sequence[Array], budget: float, notes: Sequence[str] =
     alarms = len(runs(flagged, starts_video)[0])
     upper = float(gammaincinv(alarms + 1, 0.95)) / hours
     percent = 100 * float(flagged.mean())
-    return Calibration(threshold, budget, hours, alarms, alarms / hours, upper, percent, [*notes])
+    return Calibration(threshold, budget, hours, alarms, alarms / hours, upper, percent)
 
 
-def _stated_seconds(path: Path) -> float:
-    with naming(path), open_file(path) as decoder:
-        return decoder.stated_seconds or math.inf
+def _stretches(video: Detection) -> list[Array]:
+    """Of the scores that can raise an alarm. A dead camera shows nothing of the false alarms."""
+    first, stop = runs(video.can_alarm, np.zeros(len(video.scores), bool))
+    return [video.scores[a:b] for a, b in zip(first, stop, strict=True)]
+
+
+def _recall(detector: VideoDetector, clips: Sequence[Detection], threshold: float) -> Recall | None:
+    if not clips:
+        return None
+    rule = detector.rule(threshold=threshold)
+    missed = [str(clip.video) for clip in clips if not detector.events(clip, rule)]
+    caught = len(clips) - len(missed)
+    low = betaincinv(caught, len(missed) + 1, 0.025) if caught else 0
+    high = betaincinv(caught + 1, len(missed), 0.975) if missed else 1
+    return Recall(
+        len(clips), 100 * caught / len(clips), (100 * float(low), 100 * float(high)), missed
+    )
+
+
+def _place_to_store(detector: VideoDetector) -> Path:
+    text = os.fspath(detector.source) if isinstance(detector.source, str | os.PathLike) else ""
+    place = Path(text if os.path.exists(text) else text.partition("@")[2])
+    ours = names_prompts(text)
+    if not (place.parts and ours and text != PROMPTS) or detector.prompt:
+        raise InputError(
+            "`store=True` needs a prompts file to store the threshold in, and no "
+            "`prompt=`. An empty file named NAME.toml stands for the built-in prompts"
+        )
+    if detector.window or detector.mode != detector.detector.modes[0]:
+        raise InputError(
+            f"{place} stores one threshold, for its {detector.detector.modes[0]} scores; leave out "
+            "`store=True`, and give the result as `threshold=`"
+        )
+    require_writable(place / "threshold" if place.is_dir() else place)
+    return place
+
+
+def _require_enough_stated(videos: Sequence[Path], budget: float) -> None:
+    seconds, errors = 0.0, []
+    for path in videos:
+        try:
+            with naming(path), open_file(path) as decoder:
+                seconds += decoder.stated_seconds or math.inf
+        except InputError as error:
+            errors.append(str(error))
+    with _mentioning(errors):
+        _require_enough(seconds / 3600, budget)
+
+
+@contextmanager
+def _mentioning(unreadable: Sequence[str]) -> Iterator[None]:
+    """Videos that were left out may be why there is too little footage."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError("\n".join([str(error), *unreadable[:5]])) from None
 
 
 def _require_enough(hours: float, budget: float) -> None:

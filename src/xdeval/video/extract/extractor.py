@@ -3,19 +3,20 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 import numpy as np
 
-from xdeval.accel.devices import choose_device
+from xdeval.accel.devices import choose_device, shared_cores
 from xdeval.arrays import Array
 from xdeval.executors import read_ahead
 from xdeval.video.decode.files import Recording
 from xdeval.video.decode.snippets import Snippet, Views
-from xdeval.video.extract.backbones import BACKBONES
 from xdeval.video.extract.backbones.base import Backbone, WeightsError
 from xdeval.video.extract.choices import StreamChoice
 
@@ -26,6 +27,7 @@ ALLOCATOR_SETTINGS = {
     "MALLOC_TRIM_THRESHOLD_": (-1, 256 * 2**20),
 }
 
+Batches = Iterable[Sequence[Snippet]]
 Rows = dict[str, Array]
 """Each stream's (crops, snippets, width) features."""
 
@@ -48,6 +50,16 @@ class Extractor:
             if not np.isfinite(values).all():
                 raise WeightsError(f"the {stream} features are not finite; check the weights")
         return rows
+
+    @contextmanager
+    def side_by_side(self, jobs: int) -> Iterator[Callable[[Batches], Iterator[Rows]]]:
+        """A function that extracts up to this many batches at once, each on cores of its own."""
+        with shared_cores(jobs if self._device == "cpu" else 1) as count:
+            if count == 1:
+                yield partial(map, self)
+                return
+            with ThreadPoolExecutor(count) as pool:
+                yield partial(pool.map, self)
 
     def read(
         self, recording: Recording, progress: Callable[[float], None] | None = None
@@ -73,4 +85,4 @@ def keep_freed_memory() -> None:
 
 @lru_cache(maxsize=8)  # A worker is handed one video at a time, and keeps its networks.
 def _load_backbone(choice: StreamChoice, device: str) -> Backbone:
-    return BACKBONES[choice.spec.backbone].load(choice.spec, choice.weights, device)
+    return choice.backbone.load(choice.spec, choice.weights, device)

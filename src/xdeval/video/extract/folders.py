@@ -1,9 +1,9 @@
 """Videos to a folder of features in the benchmark's layout, resumably, here or on a cluster."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -13,13 +13,19 @@ import numpy as np
 from xdeval.accel.devices import choose_device
 from xdeval.arrays import Array
 from xdeval.assets import checksum_of
-from xdeval.benchmark.ids import join_key, video_name
+from xdeval.benchmark.ids import join_key
 from xdeval.detectors import Precision
 from xdeval.errors import InputError, XdevalError, naming
 from xdeval.executors import run_jobs
 from xdeval.features import Progress, find_features
-from xdeval.features.provenance import ExtractionRecord, read_record, record_path, write_record
-from xdeval.features.streams import stream_of_folder
+from xdeval.features.provenance import (
+    RECORD_ENDINGS,
+    ExtractionRecord,
+    read_record,
+    record_path,
+    write_record,
+)
+from xdeval.features.streams import NAMED_STREAMS, StreamSpec, stream_of_folder
 from xdeval.files import PathLike, atomic_write
 from xdeval.records import Result
 from xdeval.video.decode.files import (
@@ -28,12 +34,153 @@ from xdeval.video.decode.files import (
     find_videos,
     open_file,
     progress_within,
-    require_distinct_names,
+    video_ids,
 )
 from xdeval.video.extract.agreement import Agreement, comparable, compare_features
 from xdeval.video.extract.backbones.base import WeightsError
 from xdeval.video.extract.choices import StreamChoice, WeightPaths, choose_streams
 from xdeval.video.extract.extractor import Extractor
+
+
+@dataclass(frozen=True)
+class ExtractedVideo:
+    video: Path
+    id: str
+    status: Literal["extracted", "skipped", "failed"]
+    snippets: int = 0
+    notes: list[str] = field(default_factory=list)
+    damaged: bool = False
+    """Only a part could be read. The features are of that part."""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Extraction(Result):
+    out: Path
+    streams: list[str]
+    videos: list[ExtractedVideo]
+    agreement: list[Agreement]
+
+    @property
+    def complete(self) -> bool:
+        return not any(video.error or video.damaged for video in self.videos)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a video's features go."""
+
+    out: Path
+    id: str
+
+
+def extract_features(
+    videos: Videos,
+    out: PathLike = "features",
+    *,
+    streams: str | Iterable[str] = tuple(NAMED_STREAMS),
+    crops: int | None = None,
+    precision: Precision = "float32",
+    device: str | None = None,
+    weights: WeightPaths = None,
+    compare: PathLike | None = None,
+    workers: int = 1,
+    cluster: str | None = None,
+    progress: Progress | None = None,
+) -> Extraction:
+    """A video that cannot be read is reported in the result, and does not stop the others.
+
+    By default a named stream has one crop, and any other has five. `compare` is a folder of
+    official features to measure `out` against.
+    """
+    destinations = destinations_in(out, find_videos(videos))
+    choices = choose_streams(streams, crops=crops, precision=precision, weights=weights)
+    require_findable(out, choices)
+    names = [choice.name for choice in choices]
+    if official := compare and find_features(compare):
+        comparable(official, names, [each.id for each in destinations.values()])
+    outcomes = extract_each(
+        destinations, choices, device=device, workers=workers, cluster=cluster, progress=progress
+    )
+    done = {outcome.video: outcome for outcome in outcomes}
+    any_features = any(video.snippets for video in done.values())
+    agreement = compare_features(out, official) if official and any_features else []
+    return Extraction(Path(out), names, [done[path] for path in destinations], agreement)
+
+
+def destinations_in(out: PathLike, videos: Sequence[Path]) -> dict[Path, Destination]:
+    """A video that already has features there keeps its id, even after it was moved."""
+    folder, by_place = Path(os.path.abspath(out)), {}
+    moved: dict[str, dict[str, str]] = {}
+    patterns = [f"{depth}*{ending}" for depth in ("*/", "*/*/") for ending in RECORD_ENDINGS]
+    for path in (path for pattern in patterns for path in folder.glob(pattern)):
+        with suppress(InputError):  # A damaged record is reported with its video.
+            if (record := read_record(path)) and record.video_path:
+                by_place[record.video_path] = video = path.name.rsplit(".", 2)[0]
+                if not os.path.exists(record.video_path):
+                    name = record.video_path.rpartition("/")[2]
+                    moved.setdefault(name, {})[record.video_checksum] = video
+    known = {path: by_place[_place(path)] for path in videos if _place(path) in by_place}
+    for path in videos:
+        if path not in known and path.name in moved:
+            with suppress(OSError, KeyError):
+                known[path] = moved[path.name].pop(checksum_of([path]))
+    return {path: Destination(folder, id) for path, id in video_ids(videos, known).items()}
+
+
+def require_findable(out: PathLike, choices: Sequence[StreamChoice]) -> None:
+    for choice in choices:
+        found = stream_of_folder(Path(os.path.abspath(out)).parts, choice.folder.parts)
+        # A file with an ending of its own is told by that, in any folder.
+        if found != choice.name and choice.file_endings[0].isdigit():
+            raise InputError(
+                f"{Path(out, choice.folder)} would be read back as the stream {found}, not "
+                f"{choice.name}; choose another folder, or name the stream with NAME="
+            )
+
+
+def extract_each(
+    destinations: Mapping[Path, Destination],
+    choices: Sequence[StreamChoice],
+    *,
+    device: str | None,
+    workers: int,
+    cluster: str | None,
+    progress: Progress | None,
+    for_detection: bool = False,
+) -> Iterator[ExtractedVideo]:
+    """Each video's outcome as it finishes. A fault that every video would meet is raised.
+
+    Detection never replaces features that were made in another way, and it needs to know the still
+    stretches, which format 1 did not record.
+    """
+    if device and not cluster:
+        choose_device(device)
+    done = 0
+
+    def advance(share: float) -> None:
+        progress_within(progress, done, len(destinations))(share)
+
+    here = workers == 1 and cluster is None
+    work = partial(_extract, choices, device, advance if here else None, for_detection)
+    # Workers on a cluster have working folders of their own.
+    given = {(path if here else path.absolute(), to): path for path, to in destinations.items()}
+    for job, outcome in run_jobs(work, given, workers=workers, cluster=cluster):
+        if isinstance(outcome, Exception):
+            error = failure_message(job[0], outcome)
+            outcome = ExtractedVideo(job[0], job[1].id, "failed", error=error)
+        done += 1
+        advance(0)
+        yield replace(outcome, video=given[job])
+
+
+def failure_message(video: Path, error: Exception) -> str:
+    """What is wrong with one video. A fault that every video would meet is raised instead."""
+    if not isinstance(error, XdevalError):
+        return f"{video}: {type(error).__name__}: {error}"
+    if isinstance(error, WeightsError) or not isinstance(error, InputError):
+        raise error
+    return str(error)
 
 
 class RowWriter:
@@ -54,11 +201,11 @@ class RowWriter:
 
 
 @dataclass(frozen=True)
-class Target:
-    out: Path
+class StreamFiles:
+    """One video's files in one stream."""
+
+    destination: Destination
     choice: StreamChoice
-    video_id: str
-    video_checksum: str
 
     @property
     def files(self) -> list[Path]:
@@ -66,39 +213,72 @@ class Target:
 
     @property
     def _possible_files(self) -> list[Path]:
-        endings = self.choice.file_endings
-        folder = self.out / self.choice.folder
-        return [folder / f"{self.video_id}__{ending}.npy" for ending in endings]
+        folder, video = self.destination.out / self.choice.folder, self.destination.id
+        return [folder / f"{video}__{ending}.npy" for ending in self.choice.file_endings]
 
-    def current_record(self) -> ExtractionRecord | None:
-        """The record, if the files are intact and were made from this video by this spec."""
-        record = read_record(record_path(self.files[0]))
+    def record(self) -> ExtractionRecord | None:
+        return read_record(record_path(self.files[0]))
+
+    def load(self) -> Array:
+        return np.stack([np.load(file) for file in self.files])
+
+    def current_record(
+        self, video: Path, video_checksum: str, *, for_detection: bool
+    ) -> ExtractionRecord | None:
+        """The record, if the files are intact and were made from this video by this spec.
+
+        Without one they will be replaced, so anything that must not be lost is refused here.
+        """
+        record, first = self.record(), self.files[0]
         if record is None:
             if found := [file for file in self._possible_files if file.exists()]:
                 raise InputError(
                     f"{found[0]} was not written by xdeval, and would be lost; "
-                    "choose another `out=`, or remove it"
+                    "choose another folder, or remove it"
                 )
             return None
-        same = (record.spec, record.video_checksum) == (self.choice.spec, self.video_checksum)
-        return record if same and record.files and record.files == self._checksums() else None
+        same_video = record.video_checksum == video_checksum
+        if not same_video and record.video_path not in (None, _place(video)):
+            raise InputError(
+                f"{first} is of another video, {record.video_path}, and would be lost; give both "
+                "videos in one command to keep both, or remove it and its record"
+            )
+        if for_detection and record.spec != self.choice.spec:
+            raise InputError(
+                f"{first} was made in another way ({record.spec.differences(self.choice.spec)}); "
+                "give the same `crops=` and `precision=`, or another `features=`"
+            )
+        intact = record.files and record.files == self._checksums()
+        enough = record.still is not None or not for_detection
+        if not (same_video and record.spec == self.choice.spec and intact and enough):
+            return None
+        if record.video_path != _place(video):
+            with suppress(OSError):  # The features are of use in a read-only folder too.
+                write_record(record_path(first), replace(record, video_path=_place(video)))
+        return record
 
     @contextmanager
-    def writer(self, recording: Recording) -> Iterator[RowWriter]:
+    def writer(
+        self, recording: Recording, spec: StreamSpec, video_checksum: str
+    ) -> Iterator[RowWriter]:
         """Earlier features survive any failure before the last row."""
-        path, spec = record_path(self.files[0]), self.choice.spec
+        path = record_path(self.files[0])
+        record = ExtractionRecord(
+            spec=spec, video_checksum=video_checksum, video_path=_place(recording.path)
+        )
         with ExitStack() as stack:
             rows = RowWriter([stack.enter_context(atomic_write(file)) for file in self.files])
             yield rows
             # A crash among the renames must not leave old and new crops under a full record.
-            write_record(path, ExtractionRecord(spec=spec, video_checksum=self.video_checksum))
+            write_record(path, record)
         for surplus in self._possible_files[spec.crops :]:
             surplus.unlink(missing_ok=True)
-        record = ExtractionRecord(
-            spec=spec,
-            video_checksum=self.video_checksum,
+        record = replace(
+            record,
             files=self._checksums(),
             snippets=rows.snippets,
+            seconds=recording.seconds,
+            still=recording.still,
             notes=recording.notes,
             damaged=recording.damaged,
         )
@@ -108,121 +288,41 @@ class Target:
         return {file.name: checksum_of([file]) for file in self.files if file.is_file()}
 
 
-@dataclass(frozen=True)
-class Extracted:
-    video: Path
-    status: Literal["extracted", "skipped", "failed"]
-    snippets: int = 0
-    notes: list[str] = field(default_factory=list)
-    damaged: bool = False
-    """Only a part could be read. The features are of that part."""
-    error: str | None = None
-
-
-@dataclass(frozen=True)
-class Extraction(Result):
-    out: Path
-    streams: list[str]
-    videos: list[Extracted]
-    agreement: list[Agreement]
-
-    @property
-    def complete(self) -> bool:
-        return not any(video.error or video.damaged for video in self.videos)
-
-
-def extract_features(
-    videos: Videos,
-    out: PathLike,
-    *,
-    streams: str | Iterable[str] = "rgb,audio",
-    crops: int | None = None,
-    precision: Precision = "float32",
-    device: str | None = None,
-    weights: WeightPaths = None,
-    compare: PathLike | None = None,
-    workers: int = 1,
-    cluster: str | None = None,
-    progress: Progress | None = None,
-) -> Extraction:
-    """A video that cannot be read is reported in the result, and does not stop the others.
-
-    `compare` is a folder of official features to measure `out` against.
-    """
-    paths, folder = find_videos(videos), Path(os.path.abspath(out))
-    require_distinct_names(paths)
-    choices = choose_streams(streams, crops=crops, precision=precision, weights=weights)
-    _require_findable(folder, choices)
-    if device and not cluster:
-        choose_device(device)
-    if official := compare and find_features(compare):
-        comparable(
-            official, [choice.name for choice in choices], [video_name(p.name) for p in paths]
-        )
-    done: dict[Path, Extracted] = {}
-
-    def advance(share: float) -> None:
-        progress_within(progress, len(done), len(paths))(share)
-
-    here = workers == 1 and cluster is None
-    work = partial(_extract, folder, choices, device, advance if here else None)
-    # Workers on a cluster have working folders of their own.
-    given = {path if here else path.absolute(): path for path in paths}
-    for job, outcome in run_jobs(work, given, workers=workers, cluster=cluster):
-        if isinstance(outcome, Exception):
-            outcome = Extracted(job, "failed", error=failure_message(job, outcome))
-        done[given[job]] = outcome
-        advance(0)
-    any_features = any(video.snippets for video in done.values())
-    agreement = compare_features(folder, official) if official and any_features else []
-    names = [choice.name for choice in choices]
-    return Extraction(Path(out), names, [done[path] for path in paths], agreement)
-
-
-def failure_message(video: Path, error: Exception) -> str:
-    """What is wrong with one video. A fault that every video would meet is raised instead."""
-    if not isinstance(error, XdevalError):
-        return f"{video}: {type(error).__name__}: {error}"
-    if isinstance(error, WeightsError) or not isinstance(error, InputError):
-        raise error
-    return str(error)
-
-
-def _require_findable(out: Path, choices: list[StreamChoice]) -> None:
-    for choice in choices:
-        found = stream_of_folder(out.parts, choice.folder.parts)
-        if found != choice.name and choice.file_endings != ["vggish"]:
-            raise InputError(
-                f"{out / choice.folder} would be read back as the stream {found}, "
-                f"not {choice.name}; choose another `out=`, or name the stream with NAME="
-            )
-
-
 def _extract(
-    out: Path,
-    choices: list[StreamChoice],
+    choices: Sequence[StreamChoice],
     device: str | None,
     progress: Callable[[float], None] | None,
-    video: Path,
-) -> Extracted:
+    for_detection: bool,
+    job: tuple[Path, Destination],
+) -> ExtractedVideo:
+    video, destination = job
+    streams = [StreamFiles(destination, choice) for choice in choices]
     with naming(video), open_file(video):
-        name = video_name(video.name)
-        if name.startswith(".") or not join_key(name):
+        if destination.id.startswith(".") or not join_key(destination.id):
             raise InputError("its features would not be found under this name; rename it")
         checksum = checksum_of([video])
-        targets = [Target(out, choice, name, checksum) for choice in choices]
-        records = [target.current_record() for target in targets]
-    current = [record for record in records if record]
-    notes = [note for record in current for note in record.notes]
-    damaged = any(record.damaged for record in current)
-    stale = [target for target, record in zip(targets, records, strict=True) if not record]
-    if not stale:
-        return Extracted(video, "skipped", current[0].snippets, [*dict.fromkeys(notes)], damaged)
-    extractor, recording = Extractor([target.choice for target in stale], device), Recording(video)
-    with ExitStack() as stack:
-        writers = [stack.enter_context(target.writer(recording)) for target in stale]
-        for rows in extractor.read(recording, progress):
-            for writer, values in zip(writers, rows.values(), strict=True):
-                writer.append(values)
-    notes = [*dict.fromkeys(notes + recording.notes)]
-    return Extracted(video, "extracted", writers[0].snippets, notes, damaged or recording.damaged)
+        found = [s.current_record(video, checksum, for_detection=for_detection) for s in streams]
+    if stale := [files for files, record in zip(streams, found, strict=True) if not record]:
+        extractor, recording = Extractor([each.choice for each in stale], device), Recording(video)
+        with ExitStack() as stack:
+            writers = [
+                stack.enter_context(files.writer(recording, spec, checksum))
+                for files, spec in zip(stale, extractor.specs, strict=True)
+            ]
+            for rows in extractor.read(recording, progress):
+                for writer, values in zip(writers, rows.values(), strict=True):
+                    writer.append(values)
+        found = [files.record() for files in streams]
+    records = [record for record in found if record]
+    return ExtractedVideo(
+        video,
+        destination.id,
+        "extracted" if stale else "skipped",
+        records[0].snippets,
+        [*dict.fromkeys(note for record in records for note in record.notes)],
+        any(record.damaged for record in records),
+    )
+
+
+def _place(video: Path) -> str:
+    return Path(os.path.abspath(video)).as_posix()
