@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import torch
+from scipy.io import savemat
 
 import xdeval
 
@@ -94,6 +95,7 @@ layout("flat-repeated.npy")(lambda path, s, n: np.save(path, np.repeat(joined(s)
 layout("flat-frames.npy")(lambda path, s, n: np.save(path, joined(per_frame(s, n))))
 layout("flat.npz")(lambda path, s, n: np.savez_compressed(path, joined(s)))
 layout("flat.pt")(lambda path, s, n: torch.save(torch.tensor(joined(s))[:, None], path))
+layout("flat.mat")(lambda path, s, n: savemat(path, {"x": joined(s)}))
 layout("flat.txt")(lambda path, s, n: np.savetxt(path, joined(s)))
 layout("flat.json")(lambda path, s, n: path.write_text(json.dumps(joined(s).tolist())))
 layout("flat-header.csv")(table("score", lambda v, i, t, s: f"{s}", shuffle=False))
@@ -156,6 +158,66 @@ def _(path, video, values):
     (path / f"{video}.json").write_text(json.dumps(by_frame, sort_keys=True))
 
 
+layout("mat-folder")(files(lambda path, v, x: savemat(path / f"{v}.mp4_C.mat", {"x": x})))
+layout("text-mat-folder")(files(lambda path, v, x: np.savetxt(path / f"{v}_C.mat", x[None])))
+layout("txt-folder")(files(lambda path, v, x: np.savetxt(path / f"{v}.txt", x)))
+layout("pt-folder")(files(lambda path, v, x: torch.save(torch.tensor(x), path / f"{v}.pt")))
+
+
+@layout("csv-folder")
+@files
+def _(path, video, values):
+    rows = [f"{16 * at},{score}" for at, score in enumerate(values.tolist())]
+    (path / f"{video}.csv").write_text("\n".join(["frame,score", *rows[::-1]]))
+
+
+@layout("side-files-folder")
+def _(path, scores, frames):
+    for name in ("prompts", "metrics"):
+        (path / name).mkdir()
+    for video, values in listed(scores).items():
+        (path / f"{video}_pred.json").write_text(json.dumps(values))
+        (path / f"prompts/{video}.txt").write_text("Is there a fight?")
+    (path / "summary.json").write_text('{"auc": 0.9, "model": "mine"}')
+    (path / "metrics/auc.txt").write_text("0.9")
+
+
+@layout("tensors.pt")
+def _(path, scores, frames):
+    torch.save([torch.tensor(x)[None].requires_grad_() for x in scores.values()], path)
+
+
+@layout("beside-labels.npz")
+def _(path, scores, frames):
+    np.savez(path, pred=joined(scores), gt=np.zeros(len(joined(scores))))
+
+
+@layout("beside-ids.json")
+def _(path, scores, frames):
+    backwards = dict(reversed(listed(scores).items()))
+    path.write_text(json.dumps({"videos": [*backwards], "scores": [*backwards.values()]}))
+
+
+@layout("span-keys.json")
+def _(path, scores, frames):
+    spans = {
+        video: {
+            f"{16 * at}, {16 * at + 16}": [score, "a reason"] for at, score in enumerate(values)
+        }
+        for video, values in listed(scores).items()
+    }
+    path.write_text(json.dumps({"config": {"seed": 1}, "vid_score": spans, "auc": 0.5}))
+
+
+layout("positions.csv")(table("video_title,position,score", lambda v, i, t, s: f"{v},{t},{s}"))
+layout("counter.csv")(table("index,video,score", lambda v, i, t, s: f"{9999 * i + t},{v},{s}"))
+layout("clips.csv")(table("video,clip_id,score", lambda v, i, t, s: f"{v},clip_{t},{s}"))
+layout("truth.csv")(
+    table("video,snippet,output,target_score", lambda v, i, t, s: f"{v},{t},{s},{t % 2}")
+)
+layout("captions.csv")(
+    table("video,snippet,caption,score", lambda v, i, t, s: f'{v},{t},"A man,\n\n""runs""",{s}')
+)
 layout("ids.csv")(table("video,score", lambda v, i, t, s: f"{v},{s}", shuffle=False))
 layout("index.csv")(table("video_id,pred,gt", lambda v, i, t, s: f"{i},{s},0", shuffle=False))
 layout("snippets.tsv")(table("video\tsnippet\tscore", lambda v, i, t, s: f"{v}\t{t + 1}\t{s}"))

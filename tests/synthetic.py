@@ -40,6 +40,7 @@ class SyntheticSet(TestSet):
         )
         self.annotations = self.mirrored(annotations.path)
         self.off, self.on = self.detector(1, skill=3), self.detector(2, skill=2.2)
+        self.off_ap = self.metrics(self.off)["ap"]
         self.off_file, self.on_file = folder / "off.npy", folder / "on.npy"
         for path, scores in ((self.off_file, self.off), (self.on_file, self.on)):
             np.save(path, np.concatenate(list(scores.values())))

@@ -20,10 +20,18 @@ Flags = NDArray[np.bool_]
 # A little over 100 times the XD-Violence test set with one score a frame.
 MAX_VALUES = 250_000_000
 _MAX_HEADER_BYTES = 10_000
-RESAVE_OBJECTS = (
-    "holds pickled Python objects, which xdeval never runs. If you trust it, re-save it: "
-    "x = np.load(FILE, allow_pickle=True), then np.savez('scores.npz', **x.item()) for a dict "
-    "of videos, or np.save('scores.npy', np.concatenate(x)) for a list of them"
+
+
+def resave_advice(load: str) -> str:
+    return (
+        f"which xdeval never runs. If you trust it, re-save it: x = {load}, then "
+        "np.savez('scores.npz', **{str(k): v for k, v in x.items()}) for a dict of videos, or "
+        "np.save('scores.npy', np.concatenate([np.ravel(v) for v in x])) for a list or a vector"
+    )
+
+
+RESAVE_OBJECTS = "holds pickled Python objects, " + resave_advice(
+    "np.load(FILE, allow_pickle=True)[()]"
 )
 
 

@@ -54,7 +54,9 @@ def parse_seconds(text: str) -> float:
 _CLIP = "(video|vid|clip|file)"
 VIDEO_COLUMN = (
     rf"{_CLIP}_?(name|path)",
-    rf"{_CLIP}(_?id)?s?",
+    r"(video|vid|file)(_?id)?s?",
+    r"(video|vid|movie|film)_?(title|file|filename|key|uid|stem)|movie",
+    r"clip(_?id)?s?",
     rf"{_CLIP}_?(index|idx|no|num|number)",
     "name|path",
     "id|official_index",
@@ -104,6 +106,9 @@ MAX_LINE_CHARACTERS = 100_000
 
 # A line that is neither empty cells nor a comment. An id may start with "#", but not with "# ".
 is_content = re.compile(r"(?!\s*#+(\s|$))[\s,;|\"\ufeff\x1a]*+.").match
+_ends_inside_quotes = re.compile(
+    r"""(?:(?: *"(?:[^"]|"")*+"|(?! *"))[^,;\t|]*+[,;\t|])*+ *"(?:[^"]|"")*+"""
+).fullmatch
 
 
 def split_line(line: str, delimiter: str | None) -> list[str]:
@@ -118,14 +123,28 @@ def split_line(line: str, delimiter: str | None) -> list[str]:
 def content_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Each line that says something, with its number."""
     with open_text(path) as text:
-        lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
-        for number, line in enumerate(lines, 1):
+        numbered = enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1)
+        for number, line in numbered:
             if number == 1 and re.match(r"\s*<[!?hH]|version https:", line):
                 raise InputError(describe_wrong_content(line.encode(), "a text"))
             if "\0" in line or len(line) == MAX_LINE_CHARACTERS:
                 raise InputError(f"line {number} is binary or very long; save one row to a line")
+            if '"' in line:
+                line = _with_rest_of_cell(line, number, numbered)
             if is_content(line):
                 yield number, line
+
+
+def _with_rest_of_cell(line: str, number: int, following: Iterator[tuple[int, str]]) -> str:
+    """A quoted cell may hold line breaks, which become spaces."""
+    while _ends_inside_quotes(line):
+        _, more = next(following, (0, ""))
+        if not more or len(line) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"line {number} opens a quote that is never closed; close or remove it"
+            )
+        line = line.rstrip("\n") + " " + more
+    return line
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def evaluate(tmp_path, text, scores=SCORES, encoding="utf-8", **options):
         "My labels for the test set\n\n# note\na 48 96\nb",
         "a,48,96\nb,,",
         "a Fighting 48 96 -1 -1\nb Normal -1 -1 -1 -1",
-        "x/a.mp4 129 Fighting 48 96 -1 -1\nx/b.mp4 65 Normal -1 -1 -1 -1",
+        "x/a.mp4 128 Fighting 48 96 -1 -1\nx/b.mp4 64 Normal -1 -1 -1 -1",
         "video,start_frame,end_frame\na,48,96",
         "Labels;;\n\nVideo;Start Frame;End Frame\nA.MP4;48;96\n;;\nb;;",
         "video,label,start_seconds,end_seconds\na,fight,2,4\nb,normal,0,2.5",
@@ -104,9 +104,9 @@ def test_ids(real):
 
 def test_a_clip_shorter_than_a_snippet_has_one_score(tmp_path):
     labels = tmp_path / "labels.csv"
-    labels.write_text("video,frames,start_frame,end_frame\na,129,48,96\nb,65,,\nc,9,,\n")
+    labels.write_text("video,frames,start_frame,end_frame\na,128,48,96\nb,64,,\nc,9,,\n")
     result = xdeval.breakdown(SCORES | {"c": [0.0]}, annotations=labels, resamples=0).slices[0]
-    assert (result.frames, result.step_ap) == (208, pytest.approx(STEP_AP))
+    assert (result.frames, result.step_ap) == (201, pytest.approx(STEP_AP))
 
 
 def test_an_unknown_frame_rate_is_never_stored_or_counted_with(cli, tmp_path):

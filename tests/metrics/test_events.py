@@ -1,3 +1,4 @@
+import json
 from itertools import groupby
 
 import numpy as np
@@ -40,7 +41,7 @@ def test_events_by_hand(tmp_path):
     # a        . E E E . . E . . .     alarms: 2-4 (a second late), 8 (false)
     # b        . . . . . . . . . .     alarms: 0 and 5-6 (both false)
     labels = tmp_path / "labels.csv"
-    labels.write_text("video,frames,start_frame,end_frame\na,161,16,64\na,161,96,112\nb,161,,\n")
+    labels.write_text("video,frames,start_frame,end_frame\na,160,16,64\na,160,96,112\nb,160,,\n")
     scores = {"a": [0, 0, 1, 1, 1, 0, 0, 0, 0.6, 0], "b": [0.7, 0, 0, 0, 0, 0.8, 0.8, 0, 0, 0]}
     result = xdeval.evaluate_events(scores, annotations=labels, fps=16)
     assert (result.events, result.detected, result.event_recall) == (2, 1, 50)
@@ -56,8 +57,28 @@ def test_events_by_hand(tmp_path):
 def test_each_video_keeps_its_own_frame_rate(tmp_path):
     # a: ten snippets of one second, caught a snippet late. b: ten of half a second, one alarm.
     labels = tmp_path / "labels.csv"
-    labels.write_text("video,frames,start_s,end_s,fps\na,161,1,4,16\nb,161,4,5,32\n")
+    labels.write_text("video,frames,start_s,end_s,fps\na,160,1,4,16\nb,160,4,5,32\n")
     scores = {"a": [0, 0, 1, 1, 0, 0, 0, 0, 0, 0], "b": [1] + [0] * 9}
     result = xdeval.evaluate_events(scores, annotations=labels)
     assert (result.median_delay_seconds, result.false_alarms) == (1, 1)
     assert result.normal_hours * 3600 == pytest.approx(7 + 4)
+
+
+def test_events_follow_the_whole_rule_that_detect_deploys(cli, tmp_path):
+    # snippet  0  1  2  3  4  5  6  7  8  9     one snippet a second
+    # a        .  .  .  E  E  .  .  .  .  .     .9 at 2 and 8, and .4 at 3
+    # b        .  .  .  .  .  .  .  .  .  .     .9 at 0, 2 and 7
+    labels, path = tmp_path / "labels.csv", tmp_path / "scores.npz"
+    labels.write_text("video,frames,start_frame,end_frame,fps\na,160,48,80,16\nb,160,,,16\n")
+    np.savez(path, a=[0, 0, 0.9, 0.4, 0, 0, 0, 0, 0.9, 0], b=[0.9, 0, 0.9, 0, 0, 0, 0, 0.9, 0, 0])
+    for rule, expected in [
+        ({}, (0, 5)),
+        ({"off_threshold": 0.3}, (1, 4)),
+        ({"merge_seconds": 1}, (0, 4)),
+        ({"off_threshold": 0.3, "merge_seconds": 1, "min_seconds": 2}, (1, 1)),
+    ]:
+        result = xdeval.evaluate_events(path, annotations=labels, **rule)
+        assert (result.detected, result.false_alarms) == expected
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in rule.items()]
+        shown = json.loads(cli("events", path, "--annotations", labels, *flags, "--json").out)
+        assert shown == json.loads(json.dumps(result.to_dict()))

@@ -11,10 +11,10 @@ import xdeval
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_real_scores_in_every_layout(real, tmp_path, layout):
-    path, options = LAYOUTS[layout](tmp_path, real.off, real.frames)
+def test_every_layout(synthetic, tmp_path, layout):
+    path, options = LAYOUTS[layout](tmp_path, synthetic.off, synthetic.frames)
     result = xdeval.evaluate(path, resamples=0, **options)
-    assert result.ap == pytest.approx(78.9973465564, abs=1e-9)
+    assert result.ap == pytest.approx(synthetic.off_ap, abs=1e-9)
     assert result.subset_of is None
 
 
@@ -36,6 +36,7 @@ def test_round_trip_on_random_benchmarks(tmp_path_factory, seed, levels):
     expected = oracle.metrics(np.repeat(np.concatenate(list(scores.values())), 16), labels)["ap"]
     for layout, save in LAYOUTS.items():
         path, options = save(folder, scores, frames)
+        options = options if "list_file" in options else options | {"order": "official"}
         result = xdeval.evaluate(path, annotations=folder / "labels.csv", resamples=0, **options)
         assert result.ap == pytest.approx(expected, abs=1e-9), layout
 
@@ -46,56 +47,69 @@ def test_the_fields_lists(mirrored, off, name):
     assert result.ap == pytest.approx(78.99734656, abs=1e-6)
 
 
-def test_a_list_of_a_subset(real, tmp_path):
-    subset = {video: real.off[video] for video in real.ids[::-3]}
+def test_a_list_of_a_subset(synthetic, tmp_path):
+    subset = {video: synthetic.off[video] for video in synthetic.ids[::-3]}
     (tmp_path / "some.list").write_text("\n".join(subset))
     flat = np.concatenate(list(subset.values()))
     result = xdeval.evaluate(flat, list_file=tmp_path / "some.list", resamples=0)
     assert (result.videos, result.subset_of) == (267, 800)
-    assert result.ap == pytest.approx(real.metrics(subset)["ap"], abs=1e-9)
+    assert result.ap == pytest.approx(synthetic.metrics(subset)["ap"], abs=1e-9)
 
 
-def test_32_segments(real):
-    segments = {v: np.resize(values, 32) for v, values in real.off.items()}
-    frames = [segments[v][32 * np.arange(len(real.labels(v))) // real.frames[v]] for v in real.ids]
-    expected = oracle.metrics(np.concatenate(frames), np.concatenate([*map(real.labels, real.ids)]))
+def test_32_segments(synthetic):
+    segments = {v: np.resize(values, 32) for v, values in synthetic.off.items()}
+    frames = [
+        segments[v][32 * np.arange(len(synthetic.labels(v))) // synthetic.frames[v]]
+        for v in synthetic.ids
+    ]
+    expected = oracle.metrics(
+        np.concatenate(frames), np.concatenate([*map(synthetic.labels, synthetic.ids)])
+    )
     for saved in (segments, np.array(list(segments.values()))):
-        result = xdeval.evaluate(saved, resamples=0)
+        result = xdeval.evaluate(saved, resamples=0, order="official")
         assert result.ap == pytest.approx(expected["ap"], abs=1e-9)
         assert "32 segments" in result.alignment
 
 
-def test_scores_on_another_protocols_grid_hold_their_last_value(real):
+def test_scores_on_another_protocols_grid_hold_their_last_value(synthetic):
     frames, labels = [], []
-    for video, count in real.frames.items():
-        frames.append(np.repeat(real.off[video], 16).take(np.arange(count), mode="clip"))
+    for video, count in synthetic.frames.items():
+        frames.append(np.repeat(synthetic.off[video], 16).take(np.arange(count), mode="clip"))
         labels.append(np.zeros(count, bool))
-        for start, end in real.events.get(video, []):
+        for start, end in synthetic.events.get(video, []):
             labels[-1][start : end + 1] = True
-    result = xdeval.evaluate(real.off, protocol="lavad", resamples=0)
+    result = xdeval.evaluate(synthetic.off, protocol="lavad", resamples=0)
     expected = oracle.metrics(np.concatenate(frames), np.concatenate(labels))
     assert result.ap == pytest.approx(expected["ap"], abs=1e-9)
-    assert f"held over {2_335_801 - 2_330_384:,} frames" in result.alignment
+    assert (
+        f"held over {sum((n - 1) % 16 + 1 for n in synthetic.frames.values()):,} frames"
+        in result.alignment
+    )
 
 
 def test_uneven_spans_and_their_conversion(cli, tmp_path):
     labels, spans = tmp_path / "labels.csv", tmp_path / "spans.csv"
     labels.write_text("video,frames,start_frame,end_frame\na,97,20,50\nb,100,,\n")
     spans.write_text("video,start,end,score\na,45,96,.2\na,0,7,.1\na,7,45,.9\nb,0,99,.3\n")
-    scores = np.repeat([0.1, 0.9, 0.2, 0.3], [7, 38, 51, 96])
-    expected = oracle.metrics(scores, [20 <= frame < 50 for frame in range(192)])["ap"]
+    scores = np.repeat([0.1, 0.9, 0.2, 0.3], [7, 38, 52, 100])
+    expected = oracle.metrics(scores, [20 <= frame < 50 for frame in range(197)])["ap"]
     assert cli("convert", spans, tmp_path / "own.npz", "--annotations", labels).status == 0
     for path in (spans, tmp_path / "own.npz"):
         assert xdeval.evaluate(path, annotations=labels).ap == pytest.approx(expected)
 
 
-def test_our_format_opens_in_plain_numpy(cli, real, off, tmp_path):
+def test_our_format_opens_in_plain_numpy(cli, synthetic, tmp_path):
     out = tmp_path / "scores.npz"
-    assert cli("convert", off, out, "--modality", "rgb+audio", "--mode", "offline").status == 0
+    assert (
+        cli(
+            "convert", synthetic.off_file, out, "--modality", "rgb+audio", "--mode", "offline"
+        ).status
+        == 0
+    )
     with np.load(out) as saved:
         assert json.loads(str(saved["__xdeval__"]))["format_version"] == 2
-        assert set(saved) == {*real.ids, "__xdeval__"}
-        assert all(np.array_equal(saved[video], real.off[video]) for video in real.ids)
+        assert set(saved) == {*synthetic.ids, "__xdeval__"}
+        assert all(np.array_equal(saved[video], synthetic.off[video]) for video in synthetic.ids)
     result = xdeval.evaluate(out, resamples=0)
     assert (result.modality, result.mode) == ("rgb+audio", "offline")
 

@@ -46,57 +46,59 @@ def npy_header(shape):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x: np.tile(x, 5), "need 145,649.*5 crops"),
+        (lambda x: np.tile(x, 5), r"need [\d,]+ .*5 crops"),
         (lambda x: np.tile(x, 10), "10 crops"),
-        (lambda x: x[:-1], "has 145,648 scores.*by video id"),
-        (lambda x: np.repeat(x, 2), "per 8 frames.*--stride"),
+        (lambda x: x[:-1], "scores, but.*by video id"),
+        (lambda x: np.repeat(x, 2), "per 8 frames.*--stride 8"),
         (lambda x: np.repeat(x, 256), "repeated 16 times"),
         (lambda x: x[:0], "is empty"),
-        (lambda x: np.stack([x, x], 1), r"shape \(145649, 2\)"),
-        (lambda x: np.append(np.nan, x[1:]), "Bad.Boys.1995__#01-11-55.*score 0.*nan"),
-        (lambda x: np.append(x[:-1], -np.inf), "wangted.2008__#0-27-17.*-inf"),
+        (lambda x: np.stack([x, x], 1), r"shape \(\d+, 2\).*--column"),
+        (lambda x: np.append(np.nan, x[1:]), "FIRST.*score 0.*nan"),
+        (lambda x: np.append(x[:-1], -np.inf), "_label_A: .*-inf"),
         (lambda x: x.astype(complex), "not real numbers"),
     ],
 )
-def test_flat_vectors(refuse, off, tmp_path, change, message):
-    np.save(tmp_path / "bad.npy", change(np.load(off)))
-    refuse(tmp_path / "bad.npy", message)
+def test_flat_vectors(refuse, synthetic, tmp_path, change, message):
+    np.save(tmp_path / "bad.npy", change(np.load(synthetic.off_file)))
+    refuse(tmp_path / "bad.npy", message.replace("FIRST", FIRST))
 
 
-def test_the_training_loop_call_explains_too(off):
-    benchmark, scores = xdeval.load_benchmark(), np.load(off)
+def test_the_training_loop_call_explains_too(synthetic):
+    benchmark, scores = xdeval.load_benchmark(), np.load(synthetic.off_file)
     with pytest.raises(xdeval.InputError, match="leave the repeat out"):
-        benchmark.average_precision(np.repeat(scores, 16))
-    with pytest.raises(xdeval.InputError, match=r"wangted.*nan"):
+        benchmark.average_precision(np.repeat(scores, 256))
+    with pytest.raises(xdeval.InputError, match=r"_label_A: .*nan"):
         benchmark.average_precision(np.append(scores[1:], np.nan))
 
 
-FIRST = "Bad.Boys.1995__#01-11-55_01-12-40_label_G-B2-B6"
+FIRST = "Film.100__#100_label_B6-0-0"
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda s: s.pop(FIRST), f"1 of 800 missing: {FIRST}.*--partial"),
-        (lambda s: s.update({FIRST.replace("1995", "1996"): s.pop(FIRST)}), f"is it {FIRST}"),
+        (lambda s: s.update({FIRST.replace("Film", "Flim"): s.pop(FIRST)}), f"is it {FIRST}"),
         (lambda s: s.update(extra=[1.0]), "1 unknown video: extra"),
         (lambda s: s.update({FIRST.lower(): s[FIRST]}), "name the same video"),
-        (lambda s: s.update({FIRST: s[FIRST][:-2]}), f"{FIRST} has 65 scores.*need 67"),
-        (lambda s: s.update({FIRST: np.append(s[FIRST], [0, 0])}), f"{FIRST} has 69 scores"),
+        (lambda s: s.update({FIRST: s[FIRST][:-2]}), f"{FIRST} has .* scores.*need.*--fit"),
+        (lambda s: s.update({FIRST: np.append(s[FIRST], [0, 0])}), f"{FIRST} has .* scores"),
         (lambda s: s.update({FIRST: np.repeat(s[FIRST], 16)}), "wrong in 1 video"),
         (lambda s: s.update({FIRST: np.tile(s[FIRST], (5, 1))}), f"{FIRST} has shape"),
         (lambda s: s.update({FIRST: []}), f"{FIRST}: has no scores"),
     ],
 )
-def test_keyed_scores(refuse, real, tmp_path, change, message):
-    scores = dict(real.off)
+def test_keyed_scores(refuse, synthetic, tmp_path, change, message):
+    scores = dict(synthetic.off)
     change(scores)
     np.savez(tmp_path / "bad.npz", **scores)
     refuse(tmp_path / "bad.npz", message)
 
 
-def test_only_normal_videos(refuse, real, tmp_path):
-    np.savez(tmp_path / "normal.npz", **{video: real.off[video] for video in real.ids[500:]})
+def test_only_normal_videos(refuse, synthetic, tmp_path):
+    np.savez(
+        tmp_path / "normal.npz", **{video: synthetic.off[video] for video in synthetic.ids[500:]}
+    )
     refuse(tmp_path / "normal.npz", "no violent frame", "--partial")
 
 
@@ -111,6 +113,14 @@ def test_only_normal_videos(refuse, real, tmp_path):
         ("a.npy", npy_header((10**12,)), "over the limit"),
         ("a.npz", b"PK\x03\x04cut", "truncated"),
         ("a.pt", b"PK\x03\x04cut", "truncated"),
+        ("a.zip", b"PK", "unpack it"),
+        ("a.mat", b"MATLAB 7.3" + bytes(200), "save it with -v7"),
+        ("a.csv", b'video,note,score\na,"open,1\nb,x,1\n', "line 2 opens a quote"),
+        ("a.csv", b"video,snippet,anomaly,pred\na,0,.5,1\n", "anomaly, pred.*--column"),
+        ("a.csv", b"video,output,confidence\na,.2,.5\n", "output, confidence.*--column"),
+        ("a.csv", b"film_no,score\na,1\nb,2\n", "film_no may be one"),
+        ("a.csv", b"video,nr,score\na,2,1\na,0,2\na,1,3\n", "order of column nr"),
+        ("a.json", b'{"a": {"0, 49": [0.1, 0.2, "why"]}}', "places 0, 1.*--column 0"),
         ("a.xlsx", b"PK", "not a kind of file"),
         ("a.csv", b"<!DOCTYPE html>\n", "web page"),
         ("a.csv", b"", "is empty"),
@@ -141,16 +151,16 @@ def test_files(refuse, tmp_path, name, content, message):
     refuse(tmp_path / name, message, "--annotations", labels)
 
 
-def test_folders(refuse, real, tmp_path):
-    refuse(tmp_path, "no .npy or .json")
+def test_folders(refuse, synthetic, tmp_path):
+    refuse(tmp_path, "no score file")
     refuse(tmp_path / "nowhere", "does not exist")
-    for video in real.ids[:3]:
+    for video in synthetic.ids[:3]:
         for crop in range(4 if video == FIRST else 5):
-            np.save(tmp_path / f"{video}__{crop}.npy", real.off[video])
+            np.save(tmp_path / f"{video}__{crop}.npy", synthetic.off[video])
     refuse(tmp_path, f"{FIRST} has 4 crops", "--partial")
 
 
-def test_a_newer_format(refuse, tmp_path):
+def test_a_newer_format(refuse, synthetic, tmp_path):
     np.savez(tmp_path / "new.npz", a=[1], __xdeval__='{"format_version": 3}')
     refuse(tmp_path / "new.npz", "format 3.*upgrade")
 

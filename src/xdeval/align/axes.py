@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from xdeval.arrays import Array
 from xdeval.benchmark.catalog import XD_CLASSES
 from xdeval.benchmark.ids import join_key
 from xdeval.errors import InputError, first_repeat, listing
 from xdeval.scores.score_set import VIOLENCE, ScoreSet
+from xdeval.timebase import SEGMENTS
 
 CROP_COUNTS = (5, 10)
 _USUAL_CLASSES = {6: tuple(XD_CLASSES), 7: ("A", *XD_CLASSES)}
@@ -41,9 +43,11 @@ def choose_classes(scores: ScoreSet, wanted: Sequence[str] | None, column: str |
     return scores.of_class(keys.index(key)).decided(detail=f"class {column}" * bool(column))
 
 
-def average_crops(scores: ScoreSet, crops: Mapping[str, Sequence[str]]) -> ScoreSet:
+def average_crops(
+    scores: ScoreSet, crops: Mapping[str, Sequence[str]], column: str | None
+) -> ScoreSet:
     """One row under each video's id. `crops` has the names of each video's arrays."""
-    scores = average_crop_axis(scores)
+    scores = average_crop_axis(scores, column)
     usual = Counter(map(len, crops.values())).most_common(1)[0][0]
     values = {}
     for video, names in crops.items():
@@ -60,25 +64,65 @@ def average_crops(scores: ScoreSet, crops: Mapping[str, Sequence[str]]) -> Score
     return replace(scores, values=values).decided(crops=scores.decisions.crops * usual)
 
 
-def average_crop_axis(scores: ScoreSet) -> ScoreSet:
-    """One row a name, with any classes after it. The axis is decided once for all videos."""
+def average_crop_axis(scores: ScoreSet, column: str | None) -> ScoreSet:
+    """One row a name, with any classes after it. The axis is decided once for all videos.
+
+    `column` may say what to do with the other axis: take its mean, or one place on it.
+    """
     arrays, last = scores.values, [len(scores.classes)] * bool(scores.classes)
     shapes = {name: array.shape[: array.ndim - len(last)] for name, array in arrays.items()}
     if all(map(_is_one_row, shapes.values())):
         return replace(scores, values={name: a.reshape(-1, *last) for name, a in arrays.items()})
+    choice = (column or "").rpartition(",")[2]
+    is_chosen = choice == "mean" or choice.isdecimal()
+    axis, size = _other_axis(shapes, is_chosen)
+    if choice.isdecimal():
+        if int(choice) >= size:
+            raise InputError(f"has {size} columns, counted from 0; correct `column=`")
+        values = {name: a.take(int(choice), axis).reshape(-1, *last) for name, a in arrays.items()}
+        return replace(scores, values=values).decided(detail=f"column {choice} of {size}")
+    if not (is_chosen or _move_together(arrays, axis)):
+        raise InputError(
+            f"has {size} values for each moment that do not rise and fall together, as crops "
+            "would. If they are classes, choose one with `column='NUMBER'`, counted from 0, "
+            "or use `xdeval segments`. If they are crops, give `column='mean'`"
+        )
+    values = {name: a.mean(axis, dtype=float).reshape(-1, *last) for name, a in arrays.items()}
+    return replace(scores, values=values).decided(crops=size)
+
+
+def _other_axis(shapes: Mapping[str, tuple[int, ...]], any_size: bool) -> tuple[int, int]:
+    """The axis that is not time, and its size, which is the same in every video."""
     axes = []
     if len(set(map(len, shapes.values()))) == 1:
         sizes = [set(column) for column in zip(*shapes.values(), strict=True)]
         if sum(size != {1} for size in sizes) == 2:
-            axes = [axis for axis, size in enumerate(sizes) if size in ({5}, {10})]
+            fixed = [(axis, max(s)) for axis, s in enumerate(sizes) if len(s) == 1 and s != {1}]
+            axes = [(axis, size) for axis, size in fixed if size in CROP_COUNTS]
+            if any_size and not axes:
+                axes = [(axis, size) for axis, size in fixed if size < SEGMENTS]
     if len(axes) != 1:
         name = _odd_one_out(shapes)
         raise InputError(
-            f"{name} has shape {arrays[name].shape}. Expected one score a row, or the same axis "
-            "of 5 or 10 crops in every video; per-class scores are for `xdeval segments`"
+            f"{name} has shape {shapes[name]}. Expected one score a row, or the same axis of 5 or "
+            "10 crops in every video. Choose one column with `column='NUMBER'`, counted from 0, or "
+            "give per-class scores to `xdeval segments`"
         )
-    values = {name: a.mean(axes[0], dtype=float).reshape(-1, *last) for name, a in arrays.items()}
-    return replace(scores, values=values).decided(crops=sizes[axes[0]].pop())
+    return axes[0]
+
+
+def _move_together(arrays: Mapping[str, Array], axis: int) -> bool:
+    """The mean of crops varies nearly as much as each does. That of a softmax does not vary."""
+    step = sum(array.size for array in arrays.values()) // 100_000 + 1
+    rows = [np.moveaxis(a, axis, 0).reshape(a.shape[axis], -1)[:, ::step] for a in arrays.values()]
+    sample = np.hstack(rows, dtype=float)
+    if not np.isfinite(sample).all() or not np.ptp(sample, axis=0).any():
+        return True  # A later step names the video of a NaN.
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_log_softmax = np.allclose(np.exp(sample).sum(axis=0), 1, atol=0.02)
+        return bool(
+            sample.mean(axis=0).var() > sample.var(axis=1).mean() / 2 and not is_log_softmax
+        )
 
 
 def _is_one_row(shape: tuple[int, ...]) -> bool:

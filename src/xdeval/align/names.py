@@ -4,18 +4,20 @@ import difflib
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
 
 from xdeval.arrays import Integers
 from xdeval.benchmark import Labels
-from xdeval.benchmark.ids import join_key, video_name
+from xdeval.benchmark.ids import codes_of, join_key, video_name
 from xdeval.errors import InputError, counted, first_repeat, listing, naming
 from xdeval.scores import ScoreSet
 from xdeval.tabular import VIDEO_COLUMN, content_lines, find_column, find_table
 
 _CROP = re.compile(r"(.+?)(?:__?|[_.-]+crop[_-]?)(\d)", re.I)
+_PLAIN_CROP = re.compile(r"(.+?)__(\d)")
 
 
 def join_videos(
@@ -26,22 +28,36 @@ def join_videos(
         videos = match_names(scores.values, labels.ids)
     else:
         videos = {video: [video] for video in scores.values}
+    ids, unread = list(labels.ids), scores.decisions.unread
     # Labels without lengths may list the violent videos alone, as annotations.txt does.
     open_ended = labels.violent.all() and not labels.has_lengths
-    ids = list(dict.fromkeys([*labels.ids, *(videos if open_ended else ())]))
-    if unknown := require_same_videos(videos, ids, partial=partial):
-        for video in unknown:
-            del videos[video]
-        note = f"Left out, {counted(len(unknown), 'unknown video')}: {listing(unknown)}."
+    is_video = codes_of if all(map(codes_of, ids)) and unread is not None else bool
+    if open_ended:
+        ids = list(dict.fromkeys([*ids, *filter(is_video, videos)]))
+    failed = {name: reason for name, reason in (unread or {}).items() if reason}
+    for video, (name, *_) in (
+        match_names([*scores.values, *failed], ids, twins=True).items() if failed else ()
+    ):
+        if name in failed and (video in ids or (open_ended and is_video(video))):
+            raise InputError(f"{name}: {failed[name]}")
+    complete_folder = unread is not None and videos.keys() >= set(ids)
+    unknown = require_same_videos(videos, ids, partial=partial or complete_folder)
+    left_out = [name for video in unknown for name in videos.pop(video)] + sorted(unread or ())
+    if left_out:
+        what = "unknown video" if unread is None else "other file"
+        note = f"Left out, {counted(len(left_out), what)}: {listing(left_out)}."
         kept = {name: name for names in videos.values() for name in names}
         scores = scores.renamed(kept).decided(note=note)
     return scores, videos
 
 
-def match_names(names: Collection[str], ids: Collection[str]) -> dict[str, list[str]]:
+def match_names(
+    names: Collection[str], ids: Collection[str], *, twins: bool = False
+) -> dict[str, list[str]]:
     """The names of each video, in crop order. A video that is not in `ids` keeps its own name.
 
-    Names may all carry the same prefix or suffix, and may end with a crop number.
+    Most names may carry the same prefix or suffix, and may end with a crop number. With `twins`,
+    the first of two names for one video stands, where otherwise they are an error.
     """
     known = {join_key(video): video for video in ids}
     stems = [video_name(name) for name in names]
@@ -54,7 +70,7 @@ def match_names(names: Collection[str], ids: Collection[str]) -> dict[str, list[
     videos: dict[str, dict[str, str]] = {}
     for name, (video, crop) in zip(names, best[1], strict=True):
         crops = videos.setdefault(known.setdefault(join_key(video), video), {})
-        if (other := crops.setdefault(crop, name)) != name:
+        if (other := crops.setdefault(crop, name)) != name and not twins:
             raise InputError(f"{other} and {name} name the same video; remove or rename one")
     return {video: [crops[crop] for crop in sorted(crops)] for video, crops in videos.items()}
 
@@ -150,24 +166,27 @@ def _with_near_match(name: str, candidates: Mapping[str, str]) -> str:
 def _readings(stems: list[str]) -> Iterator[list[tuple[str, str]]]:
     """Ways to read every stem as (video, crop), the plainest first."""
     for trimmed in _without_affixes(stems):
-        crops = [_CROP.fullmatch(stem) for stem in trimmed]
         # Crop numbers go first: without punctuation, clip1__0 would be taken for clip10.
-        if all(crops):
-            videos, numbers = zip(*(crop.groups() for crop in crops if crop), strict=True)
-            for names in _without_affixes(list(videos)):
-                yield list(zip(names, numbers, strict=True))
+        crops = [_CROP.fullmatch(stem) for stem in trimmed]
+        if not all(crops):  # Some sets leave the number off crop 0.
+            crops = [_PLAIN_CROP.fullmatch(stem) for stem in trimmed]
+        if sum(map(bool, crops)) > len(crops) / 2:
+            pairs = [c.groups() if c else (s, "0") for c, s in zip(crops, trimmed, strict=True)]
+            for names in _without_affixes([video for video, _ in pairs]):
+                yield [(name, crop) for name, (_, crop) in zip(names, pairs, strict=True)]
         yield [(stem, "") for stem in trimmed]
 
 
 def _without_affixes(stems: list[str]) -> Iterator[list[str]]:
-    """The stems as they are, then without up to three last words, or one first, that all share."""
-    head, tail = map(_common_start, (stems, [stem[::-1] for stem in stems]))
-    ends = [0, *[word.end() for word in re.finditer(r"[^\W_]+[\W_]+", tail)][:3]]
-    starts = [0, *[word.end() for word in re.finditer(r"[^\W_]+[\W_]+", head)][:1]]
-    for start in starts:
-        for end in ends:
-            yield [video_name(stem[start : len(stem) - end]) for stem in stems]
+    """The stems as they are, then without up to three last words, or one first, that most share."""
+    yield stems
+    heads, tails = (_common_starts(texts) for texts in (stems, [stem[::-1] for stem in stems]))
+    for head, tail in islice(product(heads[:2], tails[:4]), 1, None):
+        yield [video_name(stem.removeprefix(head).removesuffix(tail[::-1])) for stem in stems]
 
 
-def _common_start(texts: list[str]) -> str:
-    return os.path.commonprefix(texts)  # noqa: RUF071 (these are names, not paths)
+def _common_starts(texts: list[str]) -> list[str]:
+    """Nothing, then each longer run of whole words that the middle three quarters start with."""
+    ordered, skipped = sorted(texts), len(texts) // 8
+    shared = os.path.commonprefix([ordered[skipped], ordered[~skipped]])  # noqa: RUF071
+    return ["", *(shared[: word.end()] for word in re.finditer(r"[^\W_]+[\W_]+", shared))]

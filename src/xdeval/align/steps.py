@@ -30,7 +30,7 @@ def align(source: Any, options: Options, *, classes: Sequence[str] | None = None
         scores, labels = name_videos(scores, labels, options)
         scores, crops = join_videos(scores, labels, partial=options.partial)
         _require_usable(scores)
-        scores = average_crops(space_evenly(scores, labels, crops), crops)
+        scores = average_crops(space_evenly(scores, labels, crops), crops, options.column)
         scores, benchmark = settle_time(scores, labels, options)
         if not len(benchmark.intervals):
             raise InputError("its videos have no violent frame, so AP is undefined; add some")

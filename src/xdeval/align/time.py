@@ -9,6 +9,7 @@ import numpy as np
 from xdeval.align.options import Options
 from xdeval.arrays import Array, Flags, Integers, require_finite, require_within_limit
 from xdeval.benchmark import Benchmark, Labels
+from xdeval.benchmark.ids import is_benchmark_id
 from xdeval.benchmark.labels import Video
 from xdeval.errors import InputError, counted, listing, naming
 from xdeval.scores.score_set import Places, ScoreSet
@@ -61,9 +62,26 @@ def settle_time(scores: ScoreSet, labels: Labels, options: Options) -> tuple[Sco
     elif not scores.time.is_known:
         scores = _with_stride(scores, _stride_from_spans(counts, labels))
     benchmark = Benchmark.of(labels, counts, scores.time).only(counts)
+    if not (labels.is_pinned or benchmark.subset_of):
+        benchmark = _marked_if_incomplete(benchmark, options.partial)
     if not labels.has_lengths:
         scores = scores.decided(rule="as many as saved for")
     return replace(scores, time=replace(scores.time, fps=benchmark.fps)), benchmark
+
+
+def _marked_if_incomplete(benchmark: Benchmark, partial: bool) -> Benchmark:
+    """A copy of the official labels lists only violent videos, and so hides missing normal ones."""
+    violent, normal = benchmark.dataset.size or (0, 0)
+    missing = normal - int((~benchmark.violent).sum())
+    is_copy = benchmark.violent.sum() == violent and all(map(is_benchmark_id, benchmark.ids))
+    if not is_copy or missing <= 0:
+        return benchmark
+    if not partial:
+        raise InputError(
+            f"lacks {missing} of {benchmark.dataset.title}'s {normal} normal test videos; score "
+            "them too, or give `partial=True`"
+        )
+    return replace(benchmark, subset_of=violent + normal)
 
 
 def _with_stride(scores: ScoreSet, stride: int | None) -> ScoreSet:

@@ -1,16 +1,18 @@
 """A test set under one protocol: its videos, the frames scored, and which are violent."""
 
 import hashlib
+import math
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from xdeval.arrays import Array, Integers, require_finite
 from xdeval.benchmark.classes import is_violent_word
-from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, leading_word
+from xdeval.benchmark.ids import codes_of, is_benchmark_id, is_named_violent, join_key, leading_word
 from xdeval.benchmark.label_files import ASK_FOR_UNIT, with_frame_counts
 from xdeval.benchmark.labels import Labels, Video
 from xdeval.benchmark.order import OrderCheck, known_orders
@@ -55,7 +57,10 @@ class Benchmark(Labels):
 
     @cached_property
     def scored_frames(self) -> Integers:
-        if self.lengths == "from the scores":
+        # The official cut is for the benchmark's videos. Any other was asked for by name.
+        are_its_own = self.lengths == "pinned" or all(map(is_benchmark_id, self.ids))
+        is_cut = are_its_own or self.protocol.name != "official"
+        if self.lengths in ("from the scores", "one vector") or not is_cut:
             return self.frame_counts
         return self.protocol.scored_frames(self.ids, self.frame_counts)
 
@@ -120,19 +125,33 @@ class Benchmark(Labels):
                     counts[f"the {protocol.name} count"] = scored // each.stride
             if each.stride and self.lengths == "from the scores":
                 counts = {"as many as saved for": -(-self.frame_counts // each.stride)}
+            if self.lengths == "one vector":
+                whole, rest = divmod(self.frame_counts, each.stride or 1)
+                counts = {"": whole} if each.stride and not rest.any() else {}
             grids += [Grid(each, rule, count) for rule, count in counts.items()]
         return grids
 
     def flat_grid(self, total: int, time: TimeBase) -> Grid:
         """The grid that a flat vector of this length is on."""
-        grids = self.grids(time)
+        grids = self.grids(time) or self.grids(TimeBase(stride=1))
         for grid in grids:
             if grid.total == total:
                 return grid
         raise InputError(
-            f"has {total:,} scores, but the {len(self.ids):,} videos need {grids[0].total:,} "
-            f"({grids[0]}) for their {self.first_frames[-1]:,} frames. "
-            + self.explain_total(total, time)
+            f"has {total:,} scores, but the labels' {self.first_frames[-1]:,} frames need "
+            f"{grids[0].total:,} ({grids[0]}). " + self.explain_total(total, time)
+        )
+
+    def order_check(
+        self, grid: Grid, name: str = "official", order: Integers | None = None
+    ) -> OrderCheck:
+        """For a flat vector on this grid, in a known order, or in `order` under that name."""
+        orders = {name: self.orders[name] if order is None else order} | self.orders
+        counts, videos = grid.counts[orders[name]], self.intervals[:, :1]
+        firsts = (np.cumsum(counts) - counts)[np.argsort(orders[name])]
+        edges = self.intervals[:, 1:] / (grid.time.stride or np.inf) + firsts[videos]
+        return OrderCheck(
+            grid.counts, self.violent, orders, name, np.rint(edges).astype(int).ravel()
         )
 
     def explain_total(self, total: int, time: TimeBase) -> str:
@@ -184,11 +203,34 @@ class Benchmark(Labels):
             labels[start:end] = 1
         return labels
 
-    def average_precision(self, flat_snippet_scores: Any, *, check_order: bool = True) -> float:
-        """Trapezoid AP, in percent, of one score a snippet joined in the order of `ids`."""
-        return self.snippet_curve(flat_snippet_scores, check_order=check_order).ap
+    def average_precision(self, scores: Any, *, check_order: bool = True) -> float:
+        """Trapezoid AP, in percent, of scores in any layout that `evaluate` reads.
 
-    def snippet_curve(self, flat_snippet_scores: Any, *, check_order: bool = True) -> Curve:
+        Scores that name no video are taken to be in the order of `ids`, unless they refute that.
+        """
+        return self.curve(scores, check_order=check_order).ap
+
+    def roc_auc(self, scores: Any, *, check_order: bool = True) -> float:
+        """ROC AUC, in percent, of the same."""
+        return self.curve(scores, check_order=check_order).roc_auc
+
+    def curve(self, scores: Any, *, check_order: bool = True) -> Curve:
+        shape = tuple(getattr(scores, "shape", ()))
+        if isinstance(scores, list) and scores and isinstance(scores[0], Real):
+            shape = (len(scores),)
+        if math.prod(shape) == max(shape, default=0) in self._snippet_totals:
+            return self._snippet_curve(scores, check_order)
+        from xdeval.align import Options, align  # Every other layout takes the long way.
+
+        return align(
+            scores, Options(benchmark=self, order="official", check_order=check_order)
+        ).curve()
+
+    @cached_property
+    def _snippet_totals(self) -> set[int]:
+        return {grid.total for grid in self.grids(SNIPPETS)}
+
+    def _snippet_curve(self, flat_snippet_scores: Any, check_order: bool) -> Curve:
         with naming("scores"):
             scores = as_vector(flat_snippet_scores)
             if len(scores) not in self._snippet_layouts:
@@ -199,7 +241,7 @@ class Benchmark(Labels):
                     with naming(video):
                         require_finite(part)
             if check_order:
-                layout.order.confirm(scores)
+                layout.order.refuse_if_wrong(scores)
             return curve(scores[layout.kept], layout.positives, layout.frames)
 
     @cached_property
@@ -281,7 +323,7 @@ class _SnippetLayout:
         positives = benchmark.positives_between(edges)
         return cls(
             ends=np.cumsum(grid.counts),
-            order=OrderCheck.prepare(grid.counts, benchmark.violent, benchmark.orders, "official"),
+            order=benchmark.order_check(grid),
             kept=kept if len(kept) < total else slice(None),
             positives=positives.astype(np.uint8),  # Small is quick.
             frames=SNIPPET_FRAMES if (frames == SNIPPET_FRAMES).all() else frames,

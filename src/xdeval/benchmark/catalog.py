@@ -122,6 +122,7 @@ XD_VIOLENCE = Dataset(
     fps=XD_FPS,
     files=(XD_ANNOTATIONS, XD_LENGTHS),
     read=_read_xd_violence,
+    size=(500, 300),
     training_list=XD_TRAINING_LIST,
     class_spans=XD_CLASS_SPANS,
     class_names=XD_CLASSES,

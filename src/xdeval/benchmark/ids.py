@@ -43,6 +43,11 @@ def codes_of(video_id: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.findall(r"A|G|B\d", found[-1].upper()))) if found else ()
 
 
+def is_benchmark_id(video_id: str) -> bool:
+    """Whether it has the whole form of an XD-Violence id: a source, a clip and class codes."""
+    return "__" in video_id and bool(codes_of(video_id))
+
+
 def is_named_violent(video_id: str) -> bool:
     return codes_of(video_id) not in ((), ("A",))
 

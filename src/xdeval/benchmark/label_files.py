@@ -5,11 +5,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from xdeval.arrays import require_within_limit
+import numpy as np
+
+from xdeval.arrays import read_npy_header, read_npy_values, require_within_limit
 from xdeval.benchmark.classes import Classes, is_class_column, read_classes
 from xdeval.benchmark.ids import codes_of, is_named_violent, join_key, video_name
 from xdeval.benchmark.labels import Span, Video
 from xdeval.errors import InputError, listing, naming
+from xdeval.files import open_binary
+from xdeval.metrics.curves import as_vector
 from xdeval.tabular import (
     END_COLUMNS,
     START_COLUMNS,
@@ -82,6 +86,18 @@ def read_labels(
         return LabelFile(
             list(map(_resampled, videos)) if resampled else videos, classes, bool(stated)
         )
+
+
+def read_label_vector(path: Path, fps: float | None) -> Video:
+    """A gt.npy, with a 0 or 1 for each frame, as one long video."""
+    with naming(path), open_binary(path) as file:
+        values = read_npy_values(file, read_npy_header(file), stream_bytes=path.stat().st_size)
+        labels = as_vector(values)
+        if not ((labels == 0) | (labels == 1)).all() or not labels.any():
+            raise InputError("is not a vector of 0 and 1 with some violent frame; check the file")
+    edges = np.flatnonzero(np.diff(labels == 1, prepend=False, append=False)).reshape(-1, 2)
+    spans = tuple(Span(start, end, exact=True) for start, end in edges.tolist())
+    return Video("all frames", spans, len(labels), fps)
 
 
 def read_lengths(path: Path) -> dict[str, int]:

@@ -85,6 +85,8 @@ class Dataset:
     read: Callable[..., list[Video]]
     """From the path of each of `files` to every test video, with its frame count."""
     protocols: dict[str, Protocol]
+    size: tuple[int, int] | None = None
+    """Its violent and normal videos, by which a copy of its labels is known with no download."""
     training_list: Asset | None = None
     class_spans: Asset | None = None
     """Labels with a class for each span, where `files` lack that."""
@@ -104,7 +106,7 @@ class Labels:
     videos: tuple[Video, ...]
     path: Path | None = None
     """The user's own label file. None for the pinned labels."""
-    lengths: Literal["given", "pinned", "from the scores"] = "given"
+    lengths: Literal["given", "pinned", "from the scores", "one vector"] = "given"
     subset_of: int | None = None
     """The number of videos in the whole set, when this is only part of it."""
     states_unit: bool = True

@@ -11,7 +11,12 @@ from xdeval.benchmark.benchmark import Benchmark, require_normal_names
 from xdeval.benchmark.catalog import DATASETS, XD_VIOLENCE
 from xdeval.benchmark.classes import normal_words
 from xdeval.benchmark.ids import join_key, video_name
-from xdeval.benchmark.label_files import read_labels, read_lengths, with_frame_counts
+from xdeval.benchmark.label_files import (
+    read_label_vector,
+    read_labels,
+    read_lengths,
+    with_frame_counts,
+)
 from xdeval.benchmark.labels import Dataset, Labels, Video
 from xdeval.errors import InputError, choose, listing, naming
 from xdeval.files import PathLike
@@ -71,6 +76,10 @@ class LabelChoice:
                 raise InputError("`lengths=` and `label_unit=` are about `annotations=`; give that")
             return _pinned(dataset.name, name, *map(fetch, dataset.files))
         path = Path(self.annotations).expanduser()
+        if path.suffix.lower() == ".npy":
+            note = f"{path.name} names no videos, so scores are paired with its frames by position."
+            whole = (read_label_vector(path, self.fps),)
+            return Labels(dataset, protocol, whole, path, "one vector", notes=(note,))
         file = read_labels(
             path,
             fps=self.fps or (None if time.resampled else time.fps),
@@ -109,6 +118,16 @@ def pinned_on_disk(dataset: Dataset) -> Benchmark | None:
     paths = [path for asset in dataset.files if (path := find_on_disk(asset))]
     complete = len(paths) == len(dataset.files)
     return _pinned(dataset.name, next(iter(dataset.protocols)), *paths) if complete else None
+
+
+def pinned_with_frame_labels(vector: Benchmark) -> Benchmark | None:
+    """The pinned benchmark whose gt.npy these labels are, if it needs no download."""
+    for pinned in filter(None, map(pinned_on_disk, DATASETS.values())):
+        for each in map(pinned.under, pinned.dataset.protocols):
+            same_length = each.first_frames[-1] == vector.first_frames[-1]
+            if same_length and (each.frame_labels() == vector.frame_labels()).all():
+                return each
+    return None
 
 
 @cache

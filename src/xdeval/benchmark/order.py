@@ -1,10 +1,18 @@
-"""Tell the order of a flat vector without labels: scores jump where one video ends.
+"""Tell the order of a flat vector from its scores, which jump where one video ends.
 
-Jumps are differences in rank, so that probabilities and logits give the same evidence.
+Every place gets a *strength*: how unusual a jump it has, in ranks, so that any scale or precision
+gives the same evidence. A place taken at random has an exponential strength with mean 1, and a
+*surprise* of s means that chance gives as much at most once in exp(s) tries.
+
+A vector is refused only where its jumps fit another arrangement of the same videos. Jumps that are
+merely absent, as smoothing leaves them, make it unconfirmed.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,126 +20,279 @@ from xdeval.arrays import Array, Flags, Floats, Integers
 from xdeval.errors import InputError
 from xdeval.metrics.sorting import mid_ranks
 
+
+def _natural(name: str) -> list[Any]:
+    """Numbers by value, so that 2 comes before 10."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d{1,99})", name))]
+
+
+_SORTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "": ("", str),
+    "-ignoring-case": (" ignoring case", str.lower),
+    "-natural": (" with numbers by value", _natural),
+    "-natural-ignoring-case": (
+        " with numbers by value, ignoring case",
+        lambda v: _natural(v.lower()),
+    ),
+}
+_GROUPINGS = {
+    "name": "",
+    "violent-first": ", with the violent videos first",
+    "normal-first": ", with the normal videos first",
+}
 ORDER_TITLES = {
     "official": "the official order",
-    "name": "plain name order",
-    "name-ignoring-case": "name order ignoring case",
-    "violent-first": "name order with the violent videos first",
-    "violent-first-ignoring-case": "name order ignoring case, with the violent videos first",
-    "normal-first": "name order with the normal videos first",
-    "normal-first-ignoring-case": "name order ignoring case, with the normal videos first",
+    **{
+        grouping + sorting: f"name order{how}{first}"
+        for sorting, (how, _) in _SORTINGS.items()
+        for grouping, first in _GROUPINGS.items()
+    },
     "annotations": "the order of the annotation file, then the other videos by name",
     "list": "the order of the list",
 }
 
-_STANDARD_ERRORS = 5  # Chance passes this about once in three million tries.
-_FEWEST_BOUNDARIES = 20
-_OVERRIDE = "If you are sure of the order, give `check_order=False`."
+_BEYOND_DOUBT = 21  # A surprise that chance gives once in a billion tries.
+_MOST_DOUBT = 8.5  # Log-odds against a stretch. Right vectors of 800 videos reach about 7.
+_REACH = 8  # Scores on each side of a place that its strength looks at.
+_BANDS = 5  # Of strength, each 1.5 wide.
+_LONGEST_FILTER = 256  # A filter over the whole vector may move every jump this far.
+_FARTHEST_MOVE = 4096
+_NEIGHBOURS = np.r_[-20:-1, 2:21]
 
 
-def known_orders(
-    ids: tuple[str, ...], violent: Flags, annotation_places: Integers
-) -> dict[str, Integers]:
+def known_orders(ids: tuple[str, ...], violent: Flags, places: Integers) -> dict[str, Integers]:
     """For each order that scripts produce, the official index of the video at each place."""
     orders = {"official": np.arange(len(ids))}
-    for suffix, names in (("", ids), ("-ignoring-case", [video.lower() for video in ids])):
-        by_name = np.argsort(np.array(names), kind="stable")
+    for suffix, (_, key) in _SORTINGS.items():
+        keys = list(map(key, ids))
+        by_name = np.array(sorted(range(len(ids)), key=keys.__getitem__))
         first, last = by_name[violent[by_name]], by_name[~violent[by_name]]
         orders[f"name{suffix}"] = by_name
         orders[f"violent-first{suffix}"] = np.concatenate([first, last])
         orders[f"normal-first{suffix}"] = np.concatenate([last, first])
-    orders["annotations"] = np.argsort(annotation_places, kind="stable")
+    orders["annotations"] = np.argsort(places, kind="stable")
     return orders
 
 
 @dataclass(frozen=True, eq=False)
 class OrderCheck:
-    """The places to look at in a vector of one length, worked out once."""
+    """For vectors with these many scores a video, which are said to be in the `assumed` order."""
 
+    counts: Integers
+    violent: Flags
+    orders: Mapping[str, Integers]
     assumed: str
-    places: Integers
-    """The first score of a video under some order."""
-    nearby: Integers
-    """A place a few scores before each, which shows how much scores jump there anyway."""
-    starts: dict[str, Flags]
-    """For each order, which of `places` start a video."""
-    after_violent: Flags
+    event_edges: Integers
+    """The places in the vector where a labelled event starts or ends."""
 
-    @classmethod
-    def prepare(
-        cls, counts: Integers, violent: Flags, orders: Mapping[str, Integers], assumed: str
-    ) -> "OrderCheck":
-        ends = {name: np.cumsum(counts[order])[:-1] for name, order in orders.items()}
-        places = np.unique(np.concatenate(list(ends.values())))
-        # Repeated snippet scores can only jump at multiples of 16.
-        step = int(np.gcd.reduce(counts)) if np.ptp(counts) else 1
-        return cls(
-            assumed,
-            places,
-            nearby=np.maximum(places - step * (2 + np.arange(len(places)) % 5), 1),
-            starts={name: np.isin(places, end) for name, end in ends.items()},
-            after_violent=np.isin(places, ends[assumed][violent[orders[assumed]][:-1]]),
+    def confirms(self, scores: Array) -> bool:
+        """Whether the jumps bear the order out along the whole vector. Raises if they refute it."""
+        if self.lengths_are_alike:
+            self._refuse_by_labels(scores)
+            return False
+        scores = scores[:: self._step]
+        ranks = mid_ranks(scores)
+        strength = _strength(ranks)
+        self._refuse_known_order(strength)
+        doubt, stretch = self._weakest_stretch(strength)
+        if doubt > _MOST_DOUBT and not self._is_shifted(strength, stretch):
+            self._refuse_stray_cuts(scores, ranks, strength, stretch)
+        # Right vectors have the odd short run of faint ends, and one so short moves AP little.
+        share = self.counts[self.orders[self.assumed]][stretch].sum() / self.counts.sum()
+        allowed = _MOST_DOUBT * (1 if share > 0.012 else 2)
+        return _surprise(strength, self._ends) > _BEYOND_DOUBT and doubt <= allowed
+
+    def refuse_if_wrong(self, scores: Array) -> None:
+        """The same refusals, after a glance at the ends that spares most vectors the full test."""
+        if len(self._ends) > 1 and not self.lengths_are_alike:
+            before = self._ends - 2 - np.arange(len(self._ends)) % 5
+            places = np.stack([self._ends, np.maximum(before, 1)])
+            ranks = mid_ranks(scores[np.stack([places - 1, places]) * self._step])
+            at_ends, usual = np.abs(ranks[1] - ranks[0])
+            is_noise = usual.mean() > 0.8 * np.abs(ranks[0, 1] - ranks[0, 1, ::-1]).mean()
+            if is_noise or _best_stretch(np.where(at_ends > usual, -1, 3 * (usual > 0)))[0] < 16:
+                return
+        self.confirms(scores)
+
+    @cached_property
+    def lengths_are_alike(self) -> bool:
+        """Whether other orders could have their ends in the same places as this one."""
+        order, counts = self.orders[self.assumed], self.counts[self.orders[self.assumed]]
+        twins = (
+            (self.counts[other] == counts).all() and (other != order).any()
+            for other in self.orders.values()
+        )
+        unusual = len(counts) - np.unique(counts, return_counts=True)[1].max()
+        return bool(unusual < min(10, len(counts) // 2) or any(twins))
+
+    @cached_property
+    def _step(self) -> int:
+        """Repeated snippet scores can only jump at multiples of 16, so only those are looked at."""
+        return int(np.gcd.reduce(self.counts))
+
+    @cached_property
+    def _ends(self) -> Integers:
+        return self._ends_in(self.assumed)
+
+    @cached_property
+    def _ends_violent(self) -> Flags:
+        return self.violent[self.orders[self.assumed]][:-1]
+
+    def _ends_in(self, order: str) -> Integers:
+        return np.cumsum(self.counts[self.orders[order]])[:-1] // self._step
+
+    def _refuse_known_order(self, strength: Floats) -> None:
+        best = max(self.orders, key=lambda name: strength[self._ends_in(name)].sum())
+        theirs = self._ends_in(best)
+        # Ends that two orders share say nothing about which of them is right.
+        rival, ours = np.setdiff1d(theirs, self._ends), np.setdiff1d(self._ends, theirs)
+        if _surprise(strength, rival) > _BEYOND_DOUBT + 4 * _surprise(strength, ours):
+            raise self._in_another_order("its scores jump where videos end in", best)
+
+    def _weakest_stretch(self, strength: Floats) -> tuple[float, slice]:
+        """The log-odds that some run of ends is misplaced, and that run.
+
+        An end is doubted as far as it looks like a place inside a video, and a place inside its
+        video looks like an end.
+        """
+        bands = np.minimum(strength / 1.5, _BANDS - 1).astype(int)
+        at_ends, lengths = bands[self._ends], np.diff(self._ends, prepend=0)
+        bands[self._ends] = _BANDS
+        inside = np.bincount(bands, minlength=_BANDS)[:_BANDS] + 1.0
+        inside /= inside.sum()
+        violent = self._ends_violent
+        # A long violent video moves the figure most, so it needs the most evidence.
+        odds = np.minimum(violent * lengths / lengths.mean() / 8, 1.5) * min(len(strength) / 1e5, 1)
+        for kind in (~violent, violent):  # Ends show less clearly among normal videos.
+            seen = np.bincount(at_ends[kind], minlength=_BANDS) + 5 * inside
+            like_an_end = np.append(0.98 * seen / seen.sum() / inside + 0.02, 1)
+            sums = np.add.reduceat(like_an_end[bands[: self._ends[-1]]], self._ends - lengths)
+            odds += kind * np.log(np.minimum(sums / lengths, 3) / like_an_end[at_ends])
+        return _best_stretch(odds)
+
+    def _is_shifted(self, strength: Floats, stretch: slice) -> bool:
+        """Whether the stretch's jumps lie at one distance from its ends, as a filter leaves them.
+
+        Raises if that distance is exact and holds nowhere else, as when a video is out of place.
+        """
+        ends, others = self._ends[stretch], np.delete(self._ends, stretch)
+        reach = min(_FARTHEST_MOVE, len(strength))
+        padded, sums = np.pad(strength, reach, constant_values=1), np.zeros(2 * reach + 1)
+        for end in ends.tolist():
+            sums += padded[end : end + len(sums)]
+        move = int(sums.argmax()) - reach
+        found = _surprise(strength, ends + move) - np.log(len(sums))
+        controls = (ends, ends + move - 2, ends + move + 2, others + move)
+        bar = _BEYOND_DOUBT + 4 * max(_surprise(strength, places) for places in controls)
+        unmoved = others[np.delete(self._ends_violent, stretch)]
+        if found > bar and (_surprise(strength, unmoved) > 10 or abs(move) > _LONGEST_FILTER):
+            raise self._in_unknown_order(
+                f"from video {stretch.start:,} to video {stretch.stop:,}, its scores jump "
+                f"{abs(move) * self._step:,} places {'after' if move > 0 else 'before'} each "
+                "video's end, so a video is out of place"
+            )
+        return bool(found > _BEYOND_DOUBT / 2)
+
+    def _refuse_stray_cuts(
+        self, scores: Array, ranks: Floats, strength: Floats, stretch: slice
+    ) -> None:
+        """Refuse scores that break off about as often as videos end, but never where they do."""
+        ends = self._ends[stretch]
+        if len(ends) < 100 or _surprise(strength, self.event_edges // self._step) > _BEYOND_DOUBT:
+            return
+        middles = (ends[1:] + ends[:-1]) // 2
+        for trait in (ranks, np.abs(ranks - 0.5), strength):  # A taper marks the ends in some way.
+            if _exceeds(trait[ends], trait[middles]) or _exceeds(trait[middles], trait[ends]):
+                return
+        values = scores[ends[0] : ends[-1]].astype(float)
+        steps = np.diff(values)
+        sizes = np.abs(steps)
+        large = np.flatnonzero(sizes > np.ptp(np.quantile(values, [0.001, 0.999])) / 6)
+        cuts = large[sizes[large] > 3 * _around(sizes, large, np.r_[-4:0, 1:5]).max(axis=1)]
+        # Coarse scores step anywhere, and a filter turns a spike into a step. After those the
+        # scores stay level, only fade, or step back at a fixed distance.
+        high_side = _around(steps, cuts, np.sign(steps[cuts, None]).astype(int) * np.r_[1:13])
+        cuts = cuts[(high_side > 0).any(axis=1) & (high_side < 0).any(axis=1)]
+        repeats = np.bincount(np.diff(cuts), minlength=1).max()
+        if max(len(ends) / 15, len(large) / 150, 25, 6 * repeats) < len(cuts) < 1.5 * len(ends):
+            raise self._in_unknown_order(
+                f"its scores are smooth but for {len(cuts):,} sharp cuts, and those do not fall "
+                "where videos end"
+            )
+
+    def _refuse_by_labels(self, scores: Array) -> None:
+        """With equal lengths, only the labels can show that a known order fits far better."""
+        order = self.orders[self.assumed]
+        means = np.add.reduceat(mid_ranks(scores), np.append(0, self._ends * self._step))
+        means, ours = means / self.counts[order], self.violent[order]
+        for name, other in self.orders.items():
+            theirs = self.violent[other]
+            # Where the two agree, violent videos must score higher, or the scores may be inverted.
+            if _exceeds(means[theirs & ~ours], means[ours & ~theirs]) and _exceeds(
+                means[theirs & ours], means[~theirs & ~ours]
+            ):
+                raise self._in_another_order(
+                    "its high scores lie where the violent videos are in", name
+                )
+
+    def _in_another_order(self, evidence: str, name: str) -> InputError:
+        return InputError(
+            f"is not in {ORDER_TITLES[self.assumed]}: {evidence} {ORDER_TITLES[name]}. Give "
+            f"`order='{name}'`, or the list that it was scored from with `list_file=FILE`. "
+            "If you are sure of the order, give `check_order=False`."
         )
 
-    def confirm(self, scores: Array) -> bool:
-        """True if the scores confirm the order, False if they cannot tell. Raises if wrong."""
-        ours = self.starts[self.assumed]
-        if ours.sum() < _FEWEST_BOUNDARIES:
-            return False
-        after = np.stack([self.places, self.nearby])
-        ranks = mid_ranks(scores[np.stack([after - 1, after])])
-        jumps, usual = np.abs(ranks[1] - ranks[0])
-        best = max(self.starts, key=lambda name: (jumps * self.starts[name]).sum())
-        theirs = self.starts[best]
-        # Boundaries that two orders share say nothing about which of them is right.
-        rival = theirs & ~ours
-        if _exceeds(jumps[rival], usual[rival]) and _exceeds(jumps[rival], jumps[ours & ~theirs]):
-            scale = max(usual.mean(), 1 / len(scores))
-            raise InputError(
-                f"is not in {ORDER_TITLES[self.assumed]}: its scores jump "
-                f"{jumps[theirs].mean() / scale:.1f} times as much as usual where videos end in "
-                f"{ORDER_TITLES[best]}, against {jumps[ours].mean() / scale:.1f}. "
-                f"Give `order='{best}'`, or the list that it was scored from with "
-                "`list_file=FILE`. " + _OVERRIDE
-            )
-        at_ends, before_ends = jumps[self.after_violent], usual[self.after_violent]
-        if _exceeds(at_ends, before_ends):
-            return True
-        # Real video ends would stand far out of such smooth scores, unless they are tapered.
-        smooth = usual.mean() < np.abs(ranks[0] - ranks[0, :, ::-1]).mean() / 4
-        if smooth and len(at_ends) >= _FEWEST_BOUNDARIES and not _exceeds(before_ends, at_ends):
-            self._refuse_misplaced_cuts(scores)
-        return False
+    def _in_unknown_order(self, evidence: str) -> InputError:
+        return InputError(
+            f"is not in {ORDER_TITLES[self.assumed]}: {evidence}. Give the list that it was scored "
+            "from with `list_file=FILE`, or save the scores by video id. If you are sure of the "
+            "order, give `check_order=False`."
+        )
 
-    def _refuse_misplaced_cuts(self, scores: Array) -> None:
-        """Catch an order that we have no name for, such as a directory listing's."""
-        run_starts = np.flatnonzero(scores[1:] != scores[:-1]) + 1
-        values = scores[np.append(0, run_starts)].astype(float)
-        ranks = mid_ranks(values)
-        ends = self.places[self.after_violent]
-        lengths = np.diff(run_starts, prepend=0, append=len(scores))
-        on_plateaus = lengths[lengths > np.quantile(lengths, 0.25)].sum() / len(scores)
-        if on_plateaus > 0.2 or len(np.unique(ranks)) < 10 * self.starts[self.assumed].sum():
-            return  # Heavily tied scores, such as a running maximum, step sharply anywhere.
-        jumps = np.abs(np.diff(ranks))
-        beside = np.maximum(np.append(jumps[1:], 0), np.append(0, jumps[:-1]))
-        # A moving average steps sharply in rank where it meets a spike, but little in value.
-        large = np.abs(np.diff(values)) > np.ptp(np.quantile(values, [0.01, 0.99])) / 15
-        cuts = run_starts[large & (jumps > 0.1) & (jumps > 4 * beside)]
-        at_ends = int(np.isin(cuts, ends).sum())
-        by_chance = len(cuts) * len(ends) / len(run_starts)
-        if len(cuts) > max(len(ends) / 5, 50) and at_ends < 3 * by_chance + 5:
-            raise InputError(
-                f"is not in {ORDER_TITLES[self.assumed]}, nor in any that `order=` knows: its "
-                f"scores are smooth but for {len(cuts):,} sharp cuts, and only {at_ends} of those "
-                "fall where a violent video ends. Give the list that it was scored from with "
-                "`list_file=FILE`, or save the scores by video id. " + _OVERRIDE
-            )
+
+def _strength(ranks: Floats) -> Floats:
+    """For each place: a jump that is sharp, that lasts, and that stands out from those near it."""
+    size, ranks = len(ranks), np.pad(ranks, (_REACH + 1, _REACH), "edge")
+    jumps = np.abs(np.diff(ranks))
+    jump = jumps[_REACH:-_REACH]
+    means = _moving_sums(ranks[1:], _REACH) / _REACH
+    lasting = np.abs(means[_REACH:][:size] - means[:size])
+    near = (_moving_sums(jumps, 2 * _REACH + 1) - jump) / (2 * _REACH)
+    sharpness = np.sqrt(jump * lasting) / (near + 0.3 * jump.mean() + 1e-12)
+    strength: Floats = -np.log1p(-mid_ranks(sharpness.astype(np.float32)))
+    return strength
+
+
+def _moving_sums(values: Floats, width: int) -> Floats:
+    sums = np.append(0, np.cumsum(values))
+    differences: Floats = sums[width:] - sums[:-width]
+    return differences
+
+
+def _around(strength: Floats, places: Integers, offsets: Integers) -> Floats:
+    return strength.take(places[:, None] + offsets, mode="clip")
+
+
+def _surprise(strength: Floats, places: Integers) -> float:
+    """Chernoff's bound for how far these places stand out from their neighbours."""
+    if not len(places):
+        return 0
+    usual = max(_around(strength, places, _NEIGHBOURS).mean(), 1)
+    ratio = max(strength.take(places, mode="clip").mean() / usual, 1)
+    return float(len(places) * (ratio - 1 - np.log(ratio)))
+
+
+def _best_stretch(values: Array) -> tuple[float, slice]:
+    """The run of values with the largest sum."""
+    sums = np.append(0, np.cumsum(values))
+    stop = int((sums - np.minimum.accumulate(sums)).argmax())
+    start = int(sums[: stop + 1].argmin())
+    return float(sums[stop] - sums[start]), slice(start, stop)
 
 
 def _exceeds(first: Floats, second: Floats) -> bool:
-    """Whether the first mean is larger beyond any doubt."""
-    if min(len(first), len(second)) < _FEWEST_BOUNDARIES:
+    """Whether the first mean is larger by five standard errors."""
+    if min(len(first), len(second)) < 20:
         return False
     error = np.sqrt(first.var() / len(first) + second.var() / len(second))
-    return bool(first.mean() - second.mean() > _STANDARD_ERRORS * error + 1e-6)
+    return bool(first.mean() - second.mean() > 5 * error + 1e-6)

@@ -1,9 +1,10 @@
-"""Read NumPy and PyTorch files, without ever running a pickle.
+"""Read NumPy, PyTorch and MATLAB files, without ever running a pickle.
 
 Headers are checked against the size limit before any data is read.
 """
 
 import io
+import math
 import pickle
 import zipfile
 import zlib
@@ -12,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from xdeval.arrays import (
     read_npy_header,
     read_npy_values,
     require_within_limit,
+    resave_advice,
 )
 from xdeval.errors import InputError, naming
 from xdeval.files import open_binary
@@ -52,11 +54,11 @@ class NpyStream:
             return read_npy_values(file, read_npy_header(file), stream_bytes=self.size)
 
 
-def read_npy(path: Path) -> ScoreSet:
+def read_npy(path: Path, column: str | None = None) -> ScoreSet:
     return ScoreSet({FLAT: NpyStream.of_file(path).read()})
 
 
-def read_npz(path: Path) -> ScoreSet:
+def read_npz(path: Path, column: str | None = None) -> ScoreSet:
     with open_archive(path, "an .npz") as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         if len(members) < len(archive.infolist()):
@@ -66,22 +68,25 @@ def read_npz(path: Path) -> ScoreSet:
             name: NpyStream(partial(archive.open, member), member.file_size)
             for name, member in members.items()
         }
-        scores = ScoreSet(read_streams(streams))
-        return with_metadata(scores, _read_string(archive, metadata)) if metadata else scores
+        require_small(streams)
+        arrays = {}
+        for name, stream in streams.items():
+            with naming(name):
+                arrays[name] = stream.read()
+        if metadata:
+            return with_metadata(
+                ScoreSet(named_arrays(arrays.items())), _read_string(archive, metadata)
+            )
+    return from_document(arrays["arr_0"] if list(arrays) == ["arr_0"] else arrays, column)
 
 
-def read_streams(streams: Mapping[str, NpyStream]) -> dict[str, Array]:
+def require_small(streams: Mapping[str, NpyStream]) -> None:
     if sum(stream.size for stream in streams.values()) > MAX_VALUES:
         claimed = 0
         for name, stream in streams.items():
             with naming(name), stream.open() as file:
                 claimed += read_npy_header(file).size
             require_within_limit(claimed)
-    arrays = []
-    for name, stream in streams.items():
-        with naming(name):
-            arrays.append((name, stream.read()))
-    return named_arrays(arrays)
 
 
 @contextmanager
@@ -116,14 +121,14 @@ _STORAGES = {
     "ByteStorage": "u1",
     "BoolStorage": "?",
 }
-_RESAVE = (
-    "which xdeval never runs. If you trust it, re-save it: "
-    "torch.save(torch.as_tensor(torch.load(FILE, weights_only=False)), 'scores.pt')"
-)
+_RESAVE = resave_advice("torch.load(FILE, map_location='cpu', weights_only=False)")
+_MATLAB_NUMBERS = {"double", "single", "logical"} | {
+    f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)
+}
 _MAX_PICKLE_BYTES = 2**27
 
 
-def read_pt(path: Path) -> ScoreSet:
+def load_pt(path: Path) -> Any:
     with open_binary(path) as file:
         if file.read(1) == b"\x80":
             raise InputError(f"is a plain pickle, {_RESAVE}")
@@ -137,7 +142,27 @@ def read_pt(path: Path) -> ScoreSet:
             raise
         except Exception:  # A damaged pickle can raise nearly anything.
             raise InputError("is damaged, or not from torch.save; save it again") from None
-    return from_document(content)
+    return content
+
+
+def load_mat(path: Path) -> Any:
+    """Its one variable, or all of them by name."""
+    from scipy.io import loadmat, whosmat
+
+    file: Any
+    with open_binary(path) as file:
+        try:
+            variables = whosmat(file)
+            require_within_limit(sum(math.prod(shape) for _, shape, _ in variables))
+            numeric = [name for name, _, kind in variables if kind in _MATLAB_NUMBERS]
+            found = loadmat(file, variable_names=numeric) if numeric else {}
+        except InputError:
+            raise
+        except Exception:  # A damaged file can raise nearly anything.
+            raise InputError("is damaged, or in MATLAB's 7.3 format; save it with -v7") from None
+    if not numeric:
+        raise InputError("holds no numeric array; save the scores as a matrix, not in a cell")
+    return found[numeric[0]] if len(numeric) == 1 else {name: found[name] for name in numeric}
 
 
 class _TensorReader(pickle.Unpickler):
@@ -151,6 +176,8 @@ class _TensorReader(pickle.Unpickler):
         self._archive, self._members = archive, members
         self._storages: dict[str, Array] = {}
         self._stored = self._viewed = 0
+        is_big = "byteorder" in members and archive.open(members["byteorder"]).read(3) == b"big"
+        self._byte_order: Literal["<", ">"] = ">" if is_big else "<"
         require_within_limit(sum(member.file_size for member in members.values()) / 8)
 
     def find_class(self, module: str, name: str) -> Any:
@@ -168,7 +195,8 @@ class _TensorReader(pickle.Unpickler):
             member, dtype = self._members[f"data/{key}"], np.dtype(_STORAGES[storage_type])
             self._stored += member.file_size // dtype.itemsize
             require_within_limit(self._stored)
-            values = np.frombuffer(self._archive.read(member), dtype)
+            saved = np.frombuffer(self._archive.read(member), dtype.newbyteorder(self._byte_order))
+            values = saved.astype(dtype, copy=False)
             if storage_type == "BFloat16Storage":
                 values = (values.astype(np.uint32) << 16).view(np.float32)
             self._storages[key] = values

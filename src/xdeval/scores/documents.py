@@ -1,21 +1,32 @@
 """Scores in nested lists and dictionaries: JSON, JSON Lines, and Python objects."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from xdeval.arrays import Array, as_numbers
-from xdeval.errors import InputError, naming
+from xdeval.errors import InputError, listing, naming
 from xdeval.files import open_text
 from xdeval.records import load_json, parse_json
-from xdeval.scores.score_set import FLAT, Places, ScoreSet, named_arrays
-from xdeval.scores.tables import Roles, choose_score_column
+from xdeval.scores.score_set import FLAT, Places, ScoreSet, joined
+from xdeval.scores.tables import (
+    Roles,
+    choose_score_column,
+    is_label_name,
+    is_score_name,
+    last_number,
+)
 from xdeval.tabular import VIDEO_COLUMN, column_name, find_column
 
 _RECORDS_AT_ONCE = 4096
+_MOST_SETTINGS = 50
+_CONTAINERS = ("results", "result", "data", "videos", "outputs")
+_SPAN = re.compile(r"[(\[]?\s*(\d+\.?\d*)\s*[,_:-]\s*(\d+\.?\d*)\s*[)\]]?")
 
 
 def read_json(path: Path, column: str | None = None) -> ScoreSet:
@@ -32,38 +43,111 @@ def read_json_lines(path: Path, column: str | None = None) -> ScoreSet:
 
 
 def from_document(document: Any, column: str | None = None) -> ScoreSet:
+    """The scores of many videos. `column` may give a field's name, a number, or NAME,NUMBER."""
     if isinstance(document, Mapping):
-        return from_pairs(list(document.items()), column)
+        return _from_mapping(document, column)
     if isinstance(document, list | tuple) and document:
         if all(isinstance(record, dict) for record in document):
             return _from_records(document[0], iter(document), column)
-        if _is_ragged(document):
-            return ScoreSet(named_arrays(enumerate(document)))
+        if _holds_many(document[0]) and all(map(_holds_many, document)):
+            return _from_list_of_rows(document)
     return ScoreSet({FLAT: as_numbers(document)})
 
 
-def from_pairs(pairs: Iterable[tuple[Any, Any]], column: str | None) -> ScoreSet:
-    """From each video's name and its content."""
-    arrays, starts = [], {}
-    for name, content in pairs:
-        with naming(name):
-            values, frames = _scores_in(content, column)
-        arrays.append((name, values))
-        if frames is not None:
-            starts[str(name)] = frames
-    return ScoreSet(named_arrays(arrays), places=Places(starts, {}) if starts else None)
-
-
-def _scores_in(content: Any, column: str | None) -> tuple[Array, Array | None]:
-    """A list of scores, `{frame index: score}`, or a record with a field of scores."""
+def of_one_video(content: Any, column: str | None) -> ScoreSet:
+    """From a list, `{frame: score}`, `{"start, end": score}`, or a record with a field of those."""
     if not isinstance(content, Mapping):
-        return as_numbers(content), None
+        if isinstance(content, list) and content and all(isinstance(r, dict) for r in content):
+            return _from_records(content[0], iter(content), column)
+        return _from_values(content, column)
     try:
-        starts = np.array(list(content), dtype=np.int64)
+        places = Places({FLAT: np.array(list(content), dtype=np.int64)}, {})
     except (ValueError, TypeError, OverflowError):
-        fields = {str(name): value for name, value in content.items() if _holds_many(value)}
-        return _scores_in(fields[choose_score_column(list(fields), column)], column)
-    return as_numbers(list(content.values())), starts
+        spans = [_SPAN.fullmatch(str(key)) for key in content]
+        if not all(spans):
+            fields = {str(name): value for name, value in content.items() if _holds_many(value)}
+            name = choose_score_column(list(fields), _split(column)[0])
+            return of_one_video(fields[name], column).decided(detail=f"field {name}")
+        starts, ends = np.array([span.groups() for span in spans if span], float).T
+        places = Places({FLAT: starts}, {FLAT: ends})
+    scores = _from_values(list(content.values()), column)
+    return ScoreSet(scores.values, places=places, decisions=scores.decisions)
+
+
+def _from_mapping(document: Mapping[Any, Any], column: str | None) -> ScoreSet:
+    """By video, or with the scores under one key beside settings, ids or labels."""
+    fields = {str(key): value for key, value in islice(document.items(), _MOST_SETTINGS + 1)}
+    if len(fields) > _MOST_SETTINGS or not (key := _key_of_scores(fields, _split(column)[0])):
+        return _from_pairs(document.items(), column)
+    content, place = fields[key], _split(column)[1]
+    lists = [name for name, value in fields.items() if name != key and _are_names(value)]
+    found = find_column([column_name(name) for name in lists], VIDEO_COLUMN)
+    if found is None or isinstance(content, Mapping):
+        inner = column if column_name(key) != column_name(_split(column)[0] or "") else place
+        return from_document(content, inner).decided(detail=f"field {key}")
+    if len(ids := fields[lists[found]]) != len(content):
+        raise InputError(
+            f"has {len(ids):,} {lists[found]} and {len(content):,} {key}; save them alike"
+        )
+    if not _holds_many(content[0]):
+        rows = [{"video": video, key: score} for video, score in zip(ids, content, strict=True)]
+        return _from_records(rows[0], iter(rows), key)
+    return _from_pairs(zip(ids, content, strict=True), place).decided(detail=f"field {key}")
+
+
+def _key_of_scores(fields: Mapping[str, Any], wanted: str | None) -> str | None:
+    filled = [
+        name for name, value in fields.items() if _holds_many(value) and not _are_names(value)
+    ]
+    if named := [name for name in filled if column_name(name) == column_name(wanted or "?") != ""]:
+        return named[0]
+    likely = [name for name in filled if is_score_name(name) or name in _CONTAINERS]
+    # Videos' names may hold such words too, but then every value is a video's scores.
+    others = [name for name in fields if name not in likely and not is_label_name(name)]
+    is_plain = all(re.fullmatch(r"(\D+_)?[a-z]+s?", name) for name in likely)
+    if not likely or not is_plain or (others and all(_is_one_video(fields[n]) for n in others)):
+        return None
+    return None if len(likely) == len(fields) > 1 else choose_score_column(likely, None)
+
+
+def _from_pairs(pairs: Iterable[tuple[Any, Any]], column: str | None) -> ScoreSet:
+    def parts() -> Iterator[tuple[str, ScoreSet]]:
+        for name, content in pairs:
+            with naming(name):
+                part = of_one_video(content, column)
+            yield str(name), part
+
+    return joined(parts())
+
+
+def _from_values(values: Any, column: str | None) -> ScoreSet:
+    """Each value is a score, or a list such as [score, "a reason"]."""
+    first = values[0] if isinstance(values, list) and values else None
+    if not (isinstance(first, list) and any(isinstance(each, str | dict) for each in first)):
+        return ScoreSet({FLAT: as_numbers(values)})
+    numbers = [at for at, each in enumerate(first) if isinstance(each, Real)]
+    if not numbers:  # Numbers saved as text, or no scores at all.
+        return ScoreSet({FLAT: as_numbers(values)})
+    wanted = _split(column)[1] or (str(numbers[0]) if len(numbers) == 1 else "")
+    if wanted not in list(map(str, numbers)):
+        raise InputError(
+            f"each of its values holds numbers at places {listing(numbers)}, counted from 0; "
+            f"choose the score with `column=`, as in `column='{numbers[0]}'`"
+        )
+    place = int(wanted)
+    picked = [row[place] if isinstance(row, list) and len(row) > place else None for row in values]
+    return ScoreSet({FLAT: as_numbers(picked)}).decided(detail=f"place {place} of each value")
+
+
+def _from_list_of_rows(rows: Sequence[Any]) -> ScoreSet:
+    """One array if the rows are alike, and otherwise a video for each, by index."""
+    if isinstance(rows[0], list) and len(rows[0]) <= 10 and len(set(map(len, rows))) == 1:
+        return ScoreSet({FLAT: as_numbers(rows)})  # Spares a long column the work for each row.
+    scores = _from_pairs(enumerate(rows), None)
+    if len({array.shape for array in scores.values.values()}) > 1:
+        return scores
+    stacked = np.stack(list(scores.values.values()))
+    return ScoreSet({FLAT: stacked.squeeze(1) if stacked.shape[1:2] == (1,) else stacked})
 
 
 def _from_records(first: Mapping[Any, Any], records: Iterator[Any], column: str | None) -> ScoreSet:
@@ -71,35 +155,54 @@ def _from_records(first: Mapping[Any, Any], records: Iterator[Any], column: str 
     names = [column_name(str(key)) for key in keys]
     video = find_column(names, VIDEO_COLUMN)
     try:
-        if video is None:
-            if len(keys) > 1:
-                raise InputError('its records name no video; add a "video" field to each')
-            return from_pairs([pair for record in records for pair in record.items()], column)
-        if any(map(_holds_many, first.values())):
-            return from_pairs([(record[keys[video]], record) for record in records], column)
-        return _from_rows(records, keys, Roles.of(names, column), video)
+        if not any(map(_holds_many, first.values())):
+            is_number = [isinstance(value, Real) for value in first.values()]
+            return _from_rows(records, keys, Roles.of(names, is_number, column))
+        if video is not None:
+            return _from_pairs(((record[keys[video]], record) for record in records), column)
+        if len(keys) > 1:
+            raise InputError('its records name no video; add a "video" field to each')
+        return _from_pairs((pair for record in records for pair in record.items()), column)
     except KeyError as error:
         raise InputError(f"some records have no {error} field; give all the same fields") from None
     except (TypeError, AttributeError):
         raise InputError("mixes records with other things; give all the same fields") from None
 
 
-def _from_rows(records: Iterator[Any], keys: list[Any], layout: Roles, video: int) -> ScoreSet:
+def _from_rows(records: Iterator[Any], keys: list[Any], roles: Roles) -> ScoreSet:
     """A record for each score. They are many times the size of their numbers, so few are held."""
     codes: dict[str, int] = {}
-    parts: dict[int, list[Array]] = {place: [] for place in (*layout.parsers, video)}
+    places = [*roles.parsers, *([] if roles.video is None else [roles.video])]
+    parts: dict[int, list[Array]] = {place: [] for place in places}
     while block := list(islice(records, _RECORDS_AT_ONCE)):
         for place, found in parts.items():
-            values = [record[keys[place]] for record in block]
-            if place == video:
+            if place in (roles.order, *roles.others):
+                values = [last_number(str(record.get(keys[place]))) for record in block]
+            else:
+                values = [record[keys[place]] for record in block]
+            if place == roles.video:
                 values = [codes.setdefault(str(name), len(codes)) for name in values]
             found.append(as_numbers(values))
-    return layout.gather({at: np.concatenate(found) for at, found in parts.items()}, list(codes))
+    return roles.gather({at: np.concatenate(found) for at, found in parts.items()}, list(codes))
+
+
+def _split(column: str | None) -> tuple[str | None, str | None]:
+    """The name and the number in the `column` option."""
+    name, _, last = (column or "").rpartition(",")
+    return (name or None, last) if last.isdecimal() or last == "mean" else (column, None)
 
 
 def _holds_many(value: Any) -> bool:
     return isinstance(value, list | tuple | Mapping) or getattr(value, "ndim", 0) > 0
 
 
-def _is_ragged(rows: Sequence[Any]) -> bool:
-    return _holds_many(rows[0]) and all(map(_holds_many, rows)) and len(set(map(len, rows))) > 1
+def _are_names(value: Any) -> bool:
+    first = value[0] if isinstance(value, list | tuple) and value else None
+    return isinstance(first, str) and not re.fullmatch(r"-?\d*\.\d+(e[-+]?\d+)?", first)
+
+
+def _is_one_video(value: Any) -> bool:
+    try:
+        return _holds_many(value) and bool(of_one_video(value, None).values)
+    except InputError:
+        return False

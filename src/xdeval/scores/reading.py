@@ -1,29 +1,40 @@
-"""Choose the reader for a path or an object in memory."""
+"""Choose the reader for a path or an object in memory, and read folders of one file a video."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from xdeval.arrays import MAX_VALUES, require_within_limit
-from xdeval.errors import InputError, naming
+import numpy as np
+
+from xdeval.arrays import MAX_VALUES, require_within_limit, resave_advice
+from xdeval.errors import InputError, listing, naming
 from xdeval.files import MAX_TEXT_BYTES, open_binary
 from xdeval.records import load_json
-from xdeval.scores.binary import NpyStream, read_npy, read_npz, read_pt, read_streams
-from xdeval.scores.documents import from_document, from_pairs, read_json, read_json_lines
-from xdeval.scores.score_set import FLAT, Decisions, ScoreSet, named_arrays
-from xdeval.scores.tables import is_score_name, read_text
+from xdeval.scores.binary import NpyStream, load_mat, load_pt, read_npy, read_npz, require_small
+from xdeval.scores.documents import from_document, of_one_video, read_json_lines
+from xdeval.scores.score_set import FLAT, Decisions, ScoreSet, joined, named_arrays
+from xdeval.scores.tables import read_text
 
-_BINARY_READERS = {".npy": read_npy, ".npz": read_npz, ".pt": read_pt, ".pth": read_pt}
-_TEXT_READERS = {
-    ".json": read_json,
+Interpreter = Callable[[Any, str | None], ScoreSet]
+
+_READERS: dict[str, Callable[[Path, str | None], ScoreSet]] = {
+    ".npy": read_npy,
+    ".npz": read_npz,
     ".jsonl": read_json_lines,
     ".ndjson": read_json_lines,
     ".csv": read_text,
     ".tsv": read_text,
     ".txt": read_text,
+}
+# These hold lists and dictionaries, which mean one thing in a video's file and another in a set's.
+_DOCUMENTS: dict[str, Callable[[Path], Any]] = {
+    ".json": load_json,
+    ".pt": load_pt,
+    ".pth": load_pt,
+    ".mat": load_mat,
 }
 
 
@@ -34,35 +45,45 @@ def source_name(source: Any) -> str:
 def read_scores(source: Any, *, column: str | None = None) -> ScoreSet:
     if isinstance(source, ScoreSet):
         return replace(source, values=named_arrays(source.values.items()), decisions=Decisions())
-    if isinstance(source, str | os.PathLike):
-        scores = _read_path(Path(source).expanduser(), column)
-    else:
-        scores = from_document(source, column)
-    if len(scores.values) == 1:
-        (name,) = scores.values
-        if name == "arr_0" or (name.isalpha() and is_score_name(name)):
-            return scores.renamed({FLAT: name})
-    return scores
-
-
-def _read_path(path: Path, column: str | None) -> ScoreSet:
-    suffix = path.suffix.lower()
-    if os.path.isdir(path):
+    if not isinstance(source, str | os.PathLike):
+        return _in_order(from_document(source, column))
+    if os.path.isdir(path := Path(source).expanduser()):
         return _read_folder(path, column)
+    return _in_order(_read_file(path, column, from_document))
+
+
+def _in_order(scores: ScoreSet) -> ScoreSet:
+    """The places in a flat vector can only number its rows."""
+    if not (scores.is_flat and scores.places):
+        return scores
+    places, rows = np.unique(scores.places.starts[FLAT], return_index=True)
+    values = scores.values[FLAT]
+    if len(places) == len(values):
+        return replace(scores, values={FLAT: values[rows]}, places=None)
+    starts = scores.places.starts[FLAT]
+    if ((np.diff(starts) <= 0) & (starts[1:] != places[0])).any():
+        raise InputError("its rows are out of order, and name no video; add a `video` column")
+    return replace(scores, places=None)
+
+
+def _read_file(path: Path, column: str | None, interpret: Interpreter) -> ScoreSet:
+    suffix = path.suffix.lower()
     if not os.path.exists(path):
         raise InputError("does not exist; check the path")
-    if suffix in _BINARY_READERS:
-        return _BINARY_READERS[suffix](path)
-    if suffix in _TEXT_READERS:
+    if suffix == ".mat":  # np.savetxt is often given this ending.
+        with open_binary(path) as file:
+            suffix = suffix if b"\0" in file.read(256) else ".txt"
+    if suffix in (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt"):
         _require_text_within_limit(path, b"," if "json" in suffix else b"\n")
-        return _TEXT_READERS[suffix](path, column)
+    if suffix in _DOCUMENTS:
+        return interpret(_DOCUMENTS[suffix](path), column)
+    if suffix in _READERS:
+        return _READERS[suffix](path, column)
     if suffix in (".pkl", ".pickle"):
-        raise InputError(
-            "is a pickle, which xdeval never runs. If you trust it, re-save it: "
-            "x = pickle.load(open(FILE, 'rb')), then np.savez('scores.npz', **x) for a dict of "
-            "videos, or np.save('scores.npy', x) for a vector"
-        )
-    known = ", ".join([*_BINARY_READERS, *_TEXT_READERS])
+        raise InputError(f"is a pickle, {resave_advice('''pickle.load(open(FILE, 'rb'))''')}")
+    if suffix in (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"):
+        raise InputError("is an archive; unpack it, and give the file or folder that it holds")
+    known = ", ".join([*_READERS, *_DOCUMENTS])
     raise InputError(f"is not a kind of file that xdeval reads; give a folder, or one of {known}")
 
 
@@ -75,23 +96,66 @@ def _require_text_within_limit(path: Path, separator: bytes) -> None:
 
 
 def _read_folder(folder: Path, column: str | None) -> ScoreSet:
-    files: dict[str, Path] = {}
+    """A file that holds no scores is kept aside, and is an error only if its video needs it."""
+    files = dict(_files_below(folder))
+    ending, column = (column, None) if column and column[0] == "." else (None, column)
+    wanted = _files_of_videos(files, ending, column)
+    require_small({n: NpyStream.of_file(files[n]) for n in wanted if n.lower().endswith(".npy")})
+    unread = dict.fromkeys(files.keys() - set(wanted), "")
+
+    def parts() -> Iterator[tuple[str, ScoreSet]]:
+        for name in wanted:
+            try:
+                yield name, _read_video(files[name], column)
+            except InputError as error:
+                unread[name] = str(error)
+        if len(unread) == len(files):
+            with naming(name := wanted[len(wanted) // 2]):
+                raise InputError(unread[name])
+
+    return joined(parts()).decided(unread=unread)
+
+
+def _read_video(path: Path, column: str | None) -> ScoreSet:
+    scores = _read_file(path, column, of_one_video)
+    if len(scores.values) > 1:
+        raise InputError("holds several videos; give that file itself, or one file for each video")
+    return scores if scores.is_flat else scores.renamed({FLAT: next(iter(scores.values))})
+
+
+def _files_below(folder: Path) -> Iterator[tuple[str, Path]]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-            if path.suffix.lower() in (".npy", ".json"):
-                files[str(path.relative_to(folder))] = path
-    if not files:
-        raise InputError("holds no .npy or .json file; give the folder with one file a video")
-    arrays = {name: path for name, path in files.items() if path.suffix.lower() == ".npy"}
-    streams = {name: NpyStream.of_file(path) for name, path in arrays.items()}
-    contents: dict[str, Any] = dict(read_streams(streams)) if streams else {}
-    require_within_limit(sum(path.stat().st_size for path in files.values()) / 20)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        inner = Path(parent).relative_to(folder).as_posix()
+        for name in sorted(name for name in names if not name.startswith(".")):
+            yield f"{inner}/{name}".removeprefix("./"), Path(parent, name)
 
-    def pairs() -> Iterator[tuple[str, Any]]:
-        for name, path in files.items():
-            with naming(name):
-                content = contents[name] if name in contents else load_json(path)
-            yield name, content
 
-    return from_pairs(pairs(), column)
+def _files_of_videos(files: dict[str, Path], ending: str | None, column: str | None) -> list[str]:
+    """Those of the one kind that holds the scores. NumPy and JSON files may be mixed."""
+    kinds: dict[str, list[str]] = {}
+    for name, path in files.items():
+        suffix = path.suffix.lower()
+        if suffix == ending or (not ending and suffix in _READERS | _DOCUMENTS):
+            kinds.setdefault(".npy" if suffix == ".json" else suffix, []).append(name)
+    if not kinds:
+        known = ending or ", ".join([*_READERS, *_DOCUMENTS])
+        raise InputError(f"holds no score file ({known}); give the folder with one file a video")
+    most = max(map(len, kinds.values()))
+    likely = [names for names in kinds.values() if len(names) > most / 2]
+    if len(likely) > 1:
+        likely = [n for n in likely if _holds_scores(files[n[len(n) // 2]], column)] or likely[:1]
+    if len(likely) > 1:
+        endings = [files[names[len(names) // 2]].suffix.lower() for names in likely]
+        raise InputError(
+            f"holds numbers in {listing(endings)} files alike; choose the scores by their ending, "
+            f"as in `column='{endings[0]}'`"
+        )
+    return likely[0]
+
+
+def _holds_scores(path: Path, column: str | None) -> bool:
+    try:
+        return bool(_read_video(path, column).values)
+    except InputError:
+        return False

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from xdeval.arrays import Array, as_numbers
+from xdeval.arrays import Array, as_numbers, require_within_limit
 from xdeval.errors import InputError, naming
 from xdeval.files import PathLike, atomic_write
 from xdeval.timebase import TimeBase
@@ -69,6 +69,8 @@ class Decisions:
     details: tuple[str, ...] = ()
     """Other readings, such as the columns that were used."""
     notes: tuple[str, ...] = ()
+    unread: Mapping[str, str] | None = None
+    """For a folder, its other files, each with the reason if it failed to be read."""
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -142,6 +144,27 @@ def named_arrays(arrays: Iterable[tuple[Any, Any]]) -> dict[str, Array]:
     if not found:
         raise InputError("holds no scores; check the code that wrote it")
     return found
+
+
+def joined(parts: Iterable[tuple[str, ScoreSet]]) -> ScoreSet:
+    """One set from each video's name and its own flat scores."""
+    arrays, units, total = [], set(), 0
+    starts: dict[str, Array] = {}
+    ends: dict[str, Array] = {}
+    details: dict[str, None] = {}
+    for name, part in parts:
+        arrays.append((name, part.values[FLAT]))
+        require_within_limit(total := total + part.values[FLAT].size)
+        details |= dict.fromkeys(part.decisions.details)
+        if part.places:
+            starts[name] = part.places.starts[FLAT]
+            ends |= {name: part.places.ends[FLAT]} if part.places.ends else {}
+            units.add((part.places.unit, bool(part.places.ends)))
+    if len(units) > 1:
+        raise InputError("its videos give their times in different ways; save them all alike")
+    places = Places(starts, ends, units.pop()[0]) if units else None
+    decisions = Decisions(details=tuple(details)[:3])
+    return ScoreSet(named_arrays(arrays), places=places, decisions=decisions)
 
 
 def save_scores(scores: ScoreSet, path: PathLike) -> None:

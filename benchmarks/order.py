@@ -1,0 +1,15 @@
+"""How many harmful reorderings of the public XD-Violence scores pass the order check."""
+
+import sys
+from pathlib import Path
+
+from score_sets import public_scores
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+from reorderings import share_unnoticed
+
+TRIALS = 1000
+
+print("| Scores | Refused |\n| --- | --- |")
+for index, name in enumerate(["HL-Net offline", "HL-Net online", "PEL4VAD", "URF-HVAA"]):
+    print(f"| {name} | {1 - share_unnoticed([public_scores(index)], TRIALS):.1%} |", flush=True)
