@@ -104,7 +104,7 @@ def _on_a_grid(scores: ScoreSet, videos: Benchmark, options: Options) -> ScoreSe
         return near
 
     def closeness(grid: Grid) -> tuple[int, int]:
-        return int(is_near(grid).sum()), int((grid.counts == counts).sum())
+        return int(is_near(grid).sum()), -int(np.abs(grid.counts - counts)[is_near(grid)].sum())
 
     grid = max(videos.grids(scores.time), key=closeness)
     off, far = int((grid.counts != counts).sum()), np.flatnonzero(~is_near(grid))

@@ -66,6 +66,10 @@ def of_one_video(content: Any, column: str | None) -> ScoreSet:
         spans = [_SPAN.fullmatch(str(key)) for key in content]
         if not all(spans):
             fields = {str(name): value for name, value in content.items() if _holds_many(value)}
+            if len(fields) > _MOST_SETTINGS:
+                raise InputError(
+                    "is not a video's scores; name the field that has them with `column=`"
+                ) from None
             name = choose_score_column(list(fields), _split(column)[0])
             return of_one_video(fields[name], column).decided(detail=f"field {name}")
         starts, ends = np.array([span.groups() for span in spans if span], float).T
