@@ -83,7 +83,7 @@ def test_results_are_frozen_and_repeatable(off):
 def test_mistakes_by_hand(tmp_path):
     # Ranked: normal, then four violent, then eight normal, then the missed violent snippet.
     labels = tmp_path / "labels.csv"
-    labels.write_text("video,frames,start_frame,end_frame\na,81,0,80\nb,145,,\n")
+    labels.write_text("video,frames,start_frame,end_frame\na,80,0,80\nb,144,,\n")
     scores = {"a": [8, 8, 0, 8, 8], "b": [1, 9, 1, 1, 1, 1, 1, 1, 1]}
     timeline = System.load(scores, Options(annotations=labels)).runs[0]
     mistakes = find_mistakes(timeline)

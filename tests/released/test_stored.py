@@ -31,7 +31,9 @@ def unpacked(tmp_path_factory):
 def in_the_folder(unpacked, monkeypatch):
     monkeypatch.chdir(unpacked)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.delitem(sys.modules, "probe", raising=False)
+    sys.modules.pop("probe", None)  # The manual has a module of this name too.
+    yield
+    sys.modules.pop("probe", None)
 
 
 def assert_same(found, expected):

@@ -57,7 +57,14 @@ def test_ties_are_never_set_in_bold(cli, off, tmp_path):
     noise = np.random.default_rng(0).normal(size=145_649)
     np.save(tmp_path / "weak.npy", np.load(off) + 2 * noise)
     np.save(tmp_path / "constant.npy", 0 * noise)
-    text = cli("compare", tmp_path / "weak.npy", tmp_path / "constant.npy", "--format", "markdown")
+    text = cli(
+        "compare",
+        tmp_path / "weak.npy",
+        tmp_path / "constant.npy",
+        "--order=official",
+        "--format",
+        "markdown",
+    )
     (row,) = [line for line in text.out.splitlines() if line.startswith("| constant")]
     assert "61.54†" in row
     assert "*" not in row
