@@ -22,8 +22,8 @@ from timing import XDEVAL, in_new_process
 from xdeval.assets import fetch
 from xdeval.benchmark import load_benchmark
 from xdeval.detectors import RELEASES, load_detector
+from xdeval.detectors.run import run_detector
 from xdeval.features import select_videos
-from xdeval.harness import run_detector
 
 VARIANTS = [{}, {"precision": "bfloat16"}]
 

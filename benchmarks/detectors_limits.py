@@ -14,7 +14,7 @@ from detectors_data import CROPS, write_video
 from timing import in_new_process, peak_mebibytes, table
 
 from xdeval.detectors import RELEASES, load_detector
-from xdeval.harness import run_detector
+from xdeval.detectors.run import run_detector
 
 LONGEST = 16_224
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from xdeval.detectors import RELEASES, Detector, load_detector
-from xdeval.harness import run_detector
+from xdeval.detectors.run import run_detector
 
 ROW_NORM = 8
 # The classes that XD-Violence also has.

@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from timing import race, table
-
-from xdeval.detectors.networks.hlnet import HLNet
-from xdeval.features import select_videos
-from xdeval.training.batches import Batches
 from xdeval.training.learners import HLNetLearner
 from xdeval.training.recipes import Recipe
+
+from xdeval.features import select_videos
+from xdeval.methods.hlnet import HLNet
+from xdeval.training.batches import Batches
 from xdeval.training.store import open_store
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

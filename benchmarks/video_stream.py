@@ -20,9 +20,9 @@ from pathlib import Path
 import av
 import torch
 
-from xdeval.detectors import RELEASES
-from xdeval.detectors.checkpoints import network_detector
-from xdeval.detectors.networks.hlnet import HLNet
+from xdeval.detectors.modules import method_detector
+from xdeval.methods.base import Task
+from xdeval.methods.hlnet import HLNet
 from xdeval.video.detect.detector import VideoDetector
 from xdeval.video.detect.watching import watch
 from xdeval.video.extract.choices import plans_for_streams
@@ -72,7 +72,7 @@ def detector():
         "own-rgb=rgb,own-audio=audio", crops=5, precision="float32", weights=WEIGHTS
     )
     torch.manual_seed(0)
-    plain = network_detector(HLNet(), RELEASES["hlnet"], name="random", streams=streams)
+    plain = method_detector(HLNet(Task(streams)), "random")
     return replace(plain, specs={plan.stream: plan.spec for plan in plans})
 
 

@@ -17,8 +17,9 @@ from score_layouts import LAYOUTS
 import xdeval
 from xdeval.align.names import match_names
 from xdeval.benchmark.ids import codes_of, join_key, source_of, video_name
-from xdeval.training.manifest import read_manifest
-from xdeval.training.recipes import make_recipe, read_config
+from xdeval.methods.settings import Settings, parameters_of, read_settings
+from xdeval.training.examples import read_manifest
+from xdeval.training.request import read_config
 
 A, B = "Film.1__#1_label_B1-0-0", "v=x__#2_label_A"
 SCORES = {A: np.array([0.1, 0.9, 0.5], np.float32), B: np.array([0.2, 0.3], np.float32)}
@@ -86,10 +87,13 @@ def parsers(folder):
         "tables": (files(".csv", ".tsv", ".txt"), scores),
         "json": (files(".json", ".jsonl"), scores),
         "binary": (files(".npy", ".npz", ".pt"), scores),
-        "manifests": ({"m.csv": b"video,label,split\na,1,train\nb,0,test\n"}, read_manifest),
+        "manifests": (
+            {"m.csv": b"video,label,split\na,1,train\nb,0,test\n"},
+            lambda path: read_manifest(path, {}),
+        ),
         "settings": (
-            {"s.toml": b'epochs = 2\ndecay_after = [1]\nbranches = "H+L"\ndropout = 0.5\n'},
-            lambda path: make_recipe("hlnet", "paper", read_config(path)),
+            {"s.toml": b'epochs = 2\ndecay_after = [1]\nselect = "val"\nweight_decay = 0.5\n'},
+            lambda path: read_settings(parameters_of(Settings), read_config(path), "hlnet"),
         ),
     }
 

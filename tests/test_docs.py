@@ -10,7 +10,6 @@ import pytest
 
 import xdeval
 from xdeval.benchmark import loading
-from xdeval.training import videos
 from xdeval.training.demo import write_features
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,7 +31,8 @@ def run_example(cli, tmp_path, monkeypatch):
         Path("synthetic/features").rename("xd-features")
         own = xdeval.load_benchmark(annotations=annotations)
         monkeypatch.setattr(loading, "_pinned", lambda *_: own)
-        monkeypatch.setattr(videos, "load_benchmark", lambda *_, **__: own)
+        trained = [path.stem for path in Path("xd-features/rgb").iterdir()]
+        monkeypatch.setattr("xdeval.training.split.training_ids", lambda _: trained)
 
     def run(language, code, **names):
         if "xd-features" in code and not Path("xd-features").exists():

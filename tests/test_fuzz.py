@@ -2,7 +2,8 @@ import pytest
 from fuzz import fuzz
 
 import xdeval
-from xdeval.training.recipes import make_recipe, read_config
+from xdeval.methods.settings import Settings, parameters_of, read_settings
+from xdeval.training.request import read_config
 
 
 def test_a_short_seeded_fuzz_finds_nothing(tmp_path):
@@ -13,4 +14,4 @@ def test_a_short_seeded_fuzz_finds_nothing(tmp_path):
 def test_deeply_nested_settings(tmp_path, text):
     (tmp_path / "deep.toml").write_text(text)
     with pytest.raises(xdeval.InputError):
-        make_recipe("hlnet", "paper", read_config(tmp_path / "deep.toml"))
+        read_settings(parameters_of(Settings), read_config(tmp_path / "deep.toml"), "hlnet")

@@ -3,8 +3,10 @@ from .benchmark import load_benchmark as load_benchmark
 from .detectors import Detector as Detector
 from .detectors import load_detector as load_detector
 from .detectors import torch_detector as torch_detector
+from .detectors.audit import audit_detector as audit_detector
 from .detectors.live import LiveScorer as LiveScorer
 from .detectors.prompts import prompt_detector as prompt_detector
+from .detectors.run import run_detector as run_detector
 from .errors import DownloadError as DownloadError
 from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
@@ -27,8 +29,10 @@ from .evaluation.systems import Seeds as Seeds
 from .evaluation.systems import with_options as with_options
 from .evaluation.torch_metric import TorchMetric as TorchMetric
 from .features import check_features as check_features
-from .harness import audit_detector as audit_detector
-from .harness import run_detector as run_detector
+from .methods.base import Batch as Batch
+from .methods.base import Method as Method
+from .methods.base import Task as Task
+from .methods.settings import Settings as Settings
 from .metrics.alarms import AlarmRule as AlarmRule
 from .metrics.curves import compute_ap as compute_ap
 from .report.html import write_report as write_report

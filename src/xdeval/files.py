@@ -2,8 +2,11 @@
 
 import json
 import os
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -46,11 +49,15 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         if target.exists() and not target.is_file():
             raise OSError(0, "it is a folder or a device")
         target.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned_drafts(target.parent)
         with draft.open("xb") as file:
+            _try_to_lock(file)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+            if sys.platform == "win32":  # It cannot rename an open file.
+                file.close()
+            draft.replace(target)
     except OSError as error:
         raise OutputError(
             f"{path}: cannot be written ({error.strerror or error}); choose another path"
@@ -58,6 +65,31 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@cache
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Those of a process that was killed, whose lock went with it. Once for each folder."""
+    for draft in folder.glob(".xdeval-*.tmp"):
+        with suppress(OSError):
+            with draft.open("r+b") as file:
+                # An empty draft may be so new that its writer has not locked it yet.
+                stat = os.fstat(file.fileno())
+                abandoned = (stat.st_size or time.time() - stat.st_mtime > 5) and _try_to_lock(file)
+            if abandoned:
+                draft.unlink()
+
+
+def _try_to_lock(file: BinaryIO) -> bool:
+    if sys.platform == "win32":
+        return True  # Windows refuses to remove a file that another process has open.
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
 
 
 def require_writable(path: Path) -> None:

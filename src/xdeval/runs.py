@@ -1,11 +1,13 @@
 """A training run's folder: its settings, its test labels, its scores and its checkpoint.
 
-Files are replaced atomically, so a kill loses one epoch at most.
+Files are replaced atomically, so a kill loses about one epoch at most.
 """
 
+import csv
+import io
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -19,16 +21,27 @@ from xdeval.records import load_json
 from xdeval.scores.score_set import MODES
 from xdeval.timebase import TimeBase
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SETTINGS = "settings.json"
 RESULT = "result.json"
 """Written last, so a run that has it is finished."""
 CHECKPOINT = "model.safetensors"
-STATE = "resume.safetensors"
+HELD_OUT = "held-out.csv"
 LOG = "log.csv"
 CURVE = "curve.png"
 LOCK = ".xdeval-lock"
 _LOCK_SECONDS = 5
+_STATES = "resume*.safetensors"
+# Where a run's successor trains, and where it waits while its files are moved into place.
+_NEXT, _MOVING = ".xdeval-next", ".xdeval-moving"
+_DIGESTS = {
+    "code": "other code",
+    "init": "other first weights",
+    "training_labels": "other training videos or labels",
+    "training_data": "other training features",
+    "test_labels": "other test labels",
+    "test_data": "other test features",
+}
 
 
 @dataclass(frozen=True)
@@ -62,11 +75,6 @@ class Run:
         return LabelChoice(**{each.name: data.get(each.name) for each in fields(LabelChoice)})
 
     @property
-    def time(self) -> TimeBase:
-        """Of its features' rows."""
-        return TimeBase.of_stride(self._recorded("data")["stride"])
-
-    @property
     def checkpoint(self) -> Path:
         return self.path / CHECKPOINT
 
@@ -76,29 +84,53 @@ class Run:
         partial = given.partial or (own_labels and self._recorded("data")["partial"])
         return replace(given.or_else(self.labels), partial=partial)
 
-    def benchmark(self, given: LabelChoice) -> Benchmark:
+    def benchmark(self, given: LabelChoice, time: TimeBase) -> Benchmark:
         """Its test set, or the one given. Its own labels may take their lengths from its scores."""
         choice = given.or_else(self.labels)
+        if self._recorded("data").get("own_videos") and not (
+            choice.benchmark or choice.annotations
+        ):
+            raise InputError(
+                f"{self.path}: has no frame labels to be tested on. Give `annotations=FILE`, or "
+                "give `benchmark=None` to score every video"
+            )
         scored = any(self.scores_path(mode).exists() for mode in MODES)
         if choice.annotations and not given.annotations and scored:
             return align(self.scores(None), Options(**vars(choice), partial=True)).benchmark
-        return Benchmark.of(choice.load())
+        return Benchmark.of(choice.load(time))
 
     def scores_path(self, mode: str) -> Path:
         return self.path / f"scores-{mode}.npz"
 
+    def state_path(self, fold: int) -> Path:
+        return self.path / _STATES.replace("*", f"-fold-{fold}" if fold else "")
+
     def scores(self, mode: str | None) -> Path:
-        """Its test scores, offline unless `mode` says otherwise."""
-        for path in map(self.scores_path, [mode] if mode else MODES):
+        """Its test scores, in its detector's default mode unless `mode` says otherwise."""
+        result = self.result() or {}
+        for path in map(self.scores_path, [mode] if mode else result.get("modes", MODES)):
             if path.exists():
                 return path
+        if estimate := result.get("estimate"):
+            raise InputError(
+                f"{self.path}: had no frame labels to be tested on. Its ROC AUC on whole held-out "
+                f"videos is {estimate['roc_auc']:.1f}, and repeating its `xdeval train` command "
+                "prints the rest. For figures by frame, give frame labels to `xdeval run`"
+            )
         raise InputError(
-            f"{self.path}: has no {mode or 'test'} scores; make them with `xdeval run {self.path}`"
+            f"{self.path}: has no {mode or 'test'} scores; make them with `xdeval run`"
         )
 
     @property
     def _is_ours(self) -> bool:
-        return any((self.path / name).exists() for name in (LOCK, CHECKPOINT))
+        """Other programs also write model.safetensors and log.csv, but not our settings."""
+        if not (self.path / SETTINGS).is_file():
+            return False
+        try:
+            record = load_json(self.path / SETTINGS)
+        except InputError:
+            return (self.path / LOCK).exists()
+        return isinstance(record, dict) and {"format_version", "settings"} <= record.keys()
 
     def _recorded(self, part: str) -> dict[str, Any]:
         record = self._read(SETTINGS).get(part)
@@ -109,10 +141,59 @@ class Run:
         return record
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def claimed(
+        self, settings: Mapping[str, Any], context: Mapping[str, Any], overwrite: bool
+    ) -> Iterator["Run"]:
+        """The run to train, resume or find finished, if the one here is made from `settings`.
+
+        A finished run is replaced only once its successor has finished beside it.
+        """
+        with self._locked():
+            self._take_over()
+            finished, changed = self.result() is not None, self._changes(settings)
+            # A run that failed in its first epoch has nothing to lose.
+            if changed and not overwrite and (finished or self.state_path(0).exists()):
+                raise InputError(
+                    f"{self.path}: holds a run {changed}; choose another `out=`, or give "
+                    "`overwrite=True`"
+                )
+            run = Run(self.path / _NEXT) if finished and overwrite else self
+            for draft in run.path.glob(".xdeval-*.tmp"):
+                draft.unlink()
+            if run._changes(settings) != "":
+                run._clear()
+                run._write(SETTINGS, {"settings": settings, **context})
+            yield run
+            self._take_over()
+
+    def recover(self) -> None:
+        """Complete a replacement that was cut short."""
+        if (self.path / _MOVING).exists() or (self.path / _NEXT / RESULT).exists():
+            with self._locked():
+                self._take_over()
+
+    def result(self) -> dict[str, Any] | None:
+        return self._read(RESULT) if (self.path / RESULT).exists() else None
+
+    def finish(self, result: Mapping[str, Any]) -> dict[str, Any]:
+        if self.result() is None:
+            self._write(RESULT, result)
+        for state in self.path.glob(_STATES):
+            state.unlink()
+        return self._read(RESULT)
+
+    def write_log(self, log: Sequence[Mapping[str, float]]) -> None:
+        names = list(dict.fromkeys(name for row in log for name in row))
+        self._write_table(LOG, names, ([row.get(name, "") for name in names] for row in log))
+
+    def write_held_out(self, rows: Iterable[Sequence[object]]) -> None:
+        self._write_table(HELD_OUT, ["video", "class", "violent", "group", "score"], rows)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
         from filelock import FileLock, Timeout
 
-        names = [path.name for path in self.path.glob("[!.]*")]
+        names = sorted(path.name for path in self.path.glob("[!.]*"))
         if names and not self._is_ours:
             raise OutputError(
                 f"{self.path}: holds {listing(names, 3)}, and is not one run's folder; "
@@ -128,46 +209,51 @@ class Run:
             message = f"{self.path}: cannot be written ({error.strerror}); choose another `out=`"
             raise OutputError(message) from None
         try:
-            for draft in self.path.glob(".xdeval-*.tmp"):
-                draft.unlink()
             yield
         finally:
             lock.release()
 
-    def claim(
-        self, settings: Mapping[str, Any], context: Mapping[str, Any], overwrite: bool
-    ) -> None:
-        """Start a run here, or accept the one here if `settings` are its own."""
-        if (self.path / SETTINGS).exists():
-            old = self._read(SETTINGS).get("settings", {})
-            new = json.loads(json.dumps(settings))
-            changed = [
-                f"{key} ({old.get(key)}, now {new[key]})" for key in new if old.get(key) != new[key]
-            ]
-            if not (changed or overwrite):
-                return
-            # A run that failed in its first epoch has nothing to lose.
-            if not overwrite and any((self.path / name).exists() for name in (STATE, RESULT)):
-                raise InputError(
-                    f"{self.path}: holds a run with another {listing(changed, 3)}; "
-                    "choose another `out=`, or give `overwrite=True`"
-                )
-            # The result goes first and the settings last, so that a half-cleared folder is a run's.
-            scores = [self.scores_path(mode).name for mode in MODES]
-            for name in (RESULT, STATE, CHECKPOINT, *scores, LOG, CURVE, SETTINGS):
-                (self.path / name).unlink(missing_ok=True)
-        self._write(SETTINGS, {"settings": settings, **context})
+    def _changes(self, settings: Mapping[str, Any]) -> str | None:
+        """How the run here differs from one with these settings. None if there is no run."""
+        if not (self.path / SETTINGS).exists():
+            return None
+        old, new = self.settings, json.loads(json.dumps(settings))
+        if "code" not in old:
+            return "from xdeval 0.1, which did not record all that a run was made from"
+        changed = [
+            _DIGESTS.get(key) or f"another {key} ({old.get(key)}, now {new.get(key)})"
+            for key in new | old
+            if old.get(key) != new.get(key)
+        ]
+        return f"made with {listing(changed, 3)}" if changed else ""
 
-    def result(self) -> dict[str, Any] | None:
-        return self._read(RESULT) if (self.path / RESULT).exists() else None
+    def _clear(self) -> None:
+        """The result goes first and the settings stay, so that a half-cleared folder is a run's."""
+        files = [self.path / name for name in (RESULT, CHECKPOINT, LOG, CURVE, HELD_OUT)]
+        for path in (*files, *map(self.scores_path, MODES), *self.path.glob(_STATES)):
+            path.unlink(missing_ok=True)
 
-    def finish(self, result: Mapping[str, Any]) -> None:
-        self._write(RESULT, result)
-        (self.path / STATE).unlink(missing_ok=True)
+    def _take_over(self) -> None:
+        """Put a finished successor in this run's place. Any step of it can be repeated."""
+        moving = self.path / _MOVING
+        if (self.path / _NEXT / RESULT).exists():
+            self._clear()
+            (self.path / _NEXT).rename(moving)
+        if moving.exists():
+            for path in sorted(moving.iterdir(), key=lambda path: path.name == RESULT):
+                path.replace(self.path / path.name)
+            moving.rmdir()
 
-    def write_log(self, log: Sequence[Mapping[str, float]]) -> None:
-        rows = [",".join(log[0]), *(",".join(map(repr, row.values())) for row in log)]
-        write_text(self.path / LOG, "\n".join(rows) + "\n")
+    def _write_table(self, name: str, header: list[str], rows: Iterable[Sequence[object]]) -> None:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        for row in (header, *rows):
+            # A spreadsheet would take such text for a formula.
+            writer.writerow(
+                f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
+                for cell in row
+            )
+        write_text(self.path / name, text.getvalue())
 
     def _write(self, name: str, record: Mapping[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2)
@@ -176,6 +262,9 @@ class Run:
     def _read(self, name: str) -> dict[str, Any]:
         with naming(self.path / name):
             record = load_json(self.path / name)
-            if not isinstance(record, dict) or record.pop("format_version", 0) != FORMAT_VERSION:
-                raise InputError(f"is not in run format {FORMAT_VERSION}; upgrade xdeval")
+            if not isinstance(record, dict) or record.pop("format_version", 0) not in (
+                1,
+                FORMAT_VERSION,
+            ):
+                raise InputError(f"is not in run format 1 or {FORMAT_VERSION}; upgrade xdeval")
         return record

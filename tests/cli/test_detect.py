@@ -11,6 +11,7 @@ from video.clips import BRIGHT, DARK, alive, flashes, flat, write_clip
 
 from xdeval import InputError
 from xdeval.detectors import Detector
+from xdeval.timebase import TimeBase
 from xdeval.video import VideoDetector, detect_all
 
 pytest_plugins = ["video.fixtures"]
@@ -93,7 +94,9 @@ def test_a_stream_with_no_recipe_is_refused():
     with pytest.raises(InputError, match="c3d:4096, which it does not say how"):
         VideoDetector(Detector(streams={"c3d": 4096}, offline=np.zeros_like))
     with pytest.raises(InputError, match=r"trained on .*32 segments"):
-        VideoDetector(Detector(streams={"rgb": 1024}, offline=np.zeros_like, stride=None))
+        VideoDetector(
+            Detector(streams={"rgb": 1024}, offline=np.zeros_like, time=TimeBase(segments=32))
+        )
     (note,) = VideoDetector(Detector(streams={"rgb": 1024}, offline=np.zeros_like)).notes
     assert "only if it was trained on XD-Violence's official features" in note
 

@@ -1,5 +1,8 @@
+import sys
+
 import pytest
 
+from xdeval.report import plots
 from xdeval.training.demo import write_features
 
 
@@ -14,3 +17,19 @@ def planted(tmp_path_factory):
 @pytest.fixture(scope="session")
 def flags(planted):
     return [part for name, value in planted.items() for part in (f"--{name}", str(value))]
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """A working folder for the user's own code."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def no_curves(request, monkeypatch):
+    """Drawing one takes longer than most of these runs."""
+    if "flags" not in request.fixturenames:
+        monkeypatch.setattr(plots, "training_curve", lambda *_: None)
+        monkeypatch.setattr(plots, "save_figure", lambda *_: None)

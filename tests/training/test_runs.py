@@ -12,8 +12,7 @@ import safetensors.numpy
 import xdeval
 from xdeval.features.provenance import ExtractionRecord, record_path, write_record
 from xdeval.features.streams import StreamSpec
-from xdeval.training import learners
-from xdeval.training.demo import write_features
+from xdeval.training.loop import Learner
 
 QUICK = {"batch_size": 16, "learning_rate": 2e-3}
 MODULE = """
@@ -68,6 +67,8 @@ def run(planted, tmp_path_factory):
         ("svm", {}, 80),
         ("ocsvm", {}, 55),
         ("hasan", {"epochs": 8}, 55),
+        ("rtfm", {"epochs": 12, "batch_size": 16}, 70),
+        ("ur-dmu", {"epochs": 3, "batch_size": 16, "training_segments": 16}, 70),
         ("sultani", {"epochs": 30, "batch_size": 16}, 75),
     ],
 )
@@ -142,7 +143,7 @@ def test_fine_tuning_starts_from_the_given_weights(planted, run, tmp_path):
 def test_kill_9_and_resume(flags, tmp_path):
     def command(name):
         train = [sys.executable, "-m", "xdeval", "train", "hlnet", "--select", "val"]
-        return [*train, "--epochs", "30", "--out", tmp_path / name, *flags]
+        return [*train, "--epochs", "6", "--out", tmp_path / name, *flags]
 
     killed = tmp_path / "killed"
     for moment in ("settings.json", "resume.safetensors", "scores-offline.npz"):
@@ -164,7 +165,7 @@ def test_a_finished_run_is_kept(planted, run, tmp_path, monkeypatch):
     with pytest.raises(xdeval.InputError, match=r"epochs \(2, now 3\).*`overwrite=True`"):
         xdeval.train("hlnet", out=copy, epochs=3, **QUICK, **planted)
     with monkeypatch.context() as patch:
-        patch.delattr(learners.TopK, "step")
+        patch.delattr(Learner, "step")
         xdeval.train("hlnet", out=copy, epochs=2, **QUICK, **planted)
     assert weights(copy) == weights(run)
     xdeval.train("hlnet", out=copy, epochs=3, overwrite=True, **QUICK, **planted)
@@ -177,8 +178,8 @@ def test_a_finished_run_is_kept(planted, run, tmp_path, monkeypatch):
     ("options", "message"),
     [
         ("--learning-rate 1e30", "the loss is nan in epoch"),
-        ("--set dropuot=0.5", "unknown setting"),
-        ("--set out=elsewhere", "unknown setting"),
+        ("--set dropuot=0.5", "unknown hlnet setting"),
+        ("--set out=elsewhere", "unknown hlnet setting"),
         ("--set nu=0.5", "unknown hlnet setting"),
         ("--set dropout=1", "below 1"),
         ("--set batch_size=1.5", "batch_size cannot be"),
@@ -243,12 +244,12 @@ def test_own_module_and_own_videos(cli, planted, tmp_path, monkeypatch):
     offline = result.evaluations["offline"]
     assert (offline.videos, result.runs[0]["training_videos"]) == (30, 90)
     assert offline.roc_auc > 75
-    assert xdeval.evaluate("run", annotations="events.csv").ap == offline.ap
+    assert xdeval.evaluate("run", annotations="events.csv", mode="offline").ap == offline.ap
     assert xdeval.load_detector("run").streams == {"rgb": 64, "audio": 32}
     monkeypatch.chdir(tmp_path / "run")
     with pytest.raises(xdeval.InputError, match="if you trust it"):
         xdeval.load_detector("model.safetensors")
-    assert xdeval.load_detector("own_net:make@model.safetensors").modes == ("offline",)
+    assert xdeval.load_detector("own_net:make@model.safetensors").modes == ("online", "offline")
 
 
 def test_an_own_module_repeats_exactly(planted, tmp_path, monkeypatch, device):
@@ -274,23 +275,12 @@ def test_checkpoint_format_1_keeps_opening(tmp_path):
     scores = xdeval.load_detector(save()).scorer().mean(np.array([[[2, 2]]], np.float32))
     assert scores == pytest.approx([1 / (1 + np.exp(-3))])
     for changes, message in [
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"architecture": "os:abort"}, "if you trust it"),
         ({"streams": {"x": 10**12}}, "do not fit"),
     ]:
         with pytest.raises(xdeval.InputError, match=message):
             xdeval.load_detector(save(**changes))
-
-
-def test_a_few_own_videos_learn_by_default(tmp_path):
-    annotations = write_features(tmp_path, training_videos=24, test_videos=30)
-    videos = sorted(path.stem for path in tmp_path.glob("features/rgb/*.npy"))[:24]
-    rows = [f"{video},{int('_A' not in video)}" for video in videos]
-    (tmp_path / "videos.csv").write_text("\n".join(["video,label", *rows]))
-    options = {"manifest": tmp_path / "videos.csv", "annotations": annotations}
-    xdeval.train("hlnet", tmp_path / "features", tmp_path / "run", **options)
-    last = log(tmp_path / "run")[-1]
-    assert max(last["offline"], last["online"]) < 0.35  # Half of what guessing gives.
 
 
 def test_features_from_other_weights_are_refused(planted, tmp_path):

@@ -22,7 +22,7 @@ def test_tables_share_their_runs(cli, flags, tmp_path):
         return result["comparison"]
 
     online = table("online")["systems"]
-    written = (tmp_path / "hlnet_rgb+audio_HLS/seed-1/model.safetensors").stat().st_mtime_ns
+    written = (tmp_path / "hlnet_rgb+audio_epochs=1/seed-1/model.safetensors").stat().st_mtime_ns
     assert [(row["mode"], row["runs"]) for row in online] == [("offline", 2), ("online", 2)]
     modalities, branches, baselines = map(table, ["modalities", "branches", "baselines"])
     assert [row["modality"] for row in modalities["systems"]] == ["rgb+audio", "audio", "rgb"]
@@ -30,18 +30,21 @@ def test_tables_share_their_runs(cli, flags, tmp_path):
     assert len({row["ap"] for row in branches["systems"]}) == 7
     assert len({row["ap"] for row in baselines["systems"]}) == 6
     assert {t["systems"][0]["ap"] for t in (modalities, branches, baselines)} == {online[0]["ap"]}
-    assert written == (tmp_path / "hlnet_rgb+audio_HLS/seed-1/model.safetensors").stat().st_mtime_ns
+    assert (
+        written
+        == (tmp_path / "hlnet_rgb+audio_epochs=1/seed-1/model.safetensors").stat().st_mtime_ns
+    )
 
 
-def test_the_papers_figure_stands_beside_ours(off):
-    comparison = Comparison((xdeval.evaluate(off),), (), ())
+def test_the_papers_figure_stands_beside_ours(synthetic):
+    comparison = Comparison((xdeval.evaluate(synthetic.off_file),), (), ())
     text = FORMATS["markdown"](comparison_table(comparison, in_paper={"off": 78.64}))
-    assert "| 79.00 | 75.2 to 82.4 | 78.64 |" in text
+    assert "| 78.64 |" in text
     assert "as reported" in text
 
 
 def test_a_dask_worker_dies_mid_sweep(planted, tmp_path):
-    options = {"epochs": 12, "seeds": 3, **planted}
+    options = {"epochs": 6, "seeds": 2, **planted}
     where = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     where["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     killed = []

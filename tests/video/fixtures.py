@@ -15,13 +15,13 @@ from video import plain
 from video.clips import BRIGHT, DARK, flat, write_clip
 
 from xdeval.assets import cache_folder
-from xdeval.detectors import RELEASES
-from xdeval.detectors.checkpoints import network_detector
-from xdeval.detectors.networks.hlnet import HLNet
+from xdeval.detectors.modules import method_detector
 from xdeval.detectors.prompts import BUILT_IN
 from xdeval.features.provenance import stream_spec
 from xdeval.features.streams import NAMED_STREAMS
 from xdeval.hub import find_snapshot
+from xdeval.methods.base import Task
+from xdeval.methods.hlnet import HLNet
 from xdeval.video.detect.detector import VideoDetector
 from xdeval.video.extract.backbones import BACKBONES
 from xdeval.video.extract.folders import extract_features
@@ -88,7 +88,7 @@ def planted(tiny, tmp_path_factory):
     dark, bright = (torch.from_numpy(np.load(file)[0]) for file in files)
     direction = (bright - dark) / (bright - dark).square().sum()
     torch.manual_seed(0)
-    network = HLNet(12)
+    network = HLNet(Task({"tiny": 12}))
     layers = [network.fusion[0], network.fusion[2], *network.online_layers]
     with torch.no_grad():
         for layer in layers:  # Channel 0 is the brightness, and channel 1 is always 1.
@@ -99,7 +99,7 @@ def planted(tiny, tmp_path_factory):
         head = network.online_head
         head.weight.zero_()
         head.weight[0, 0, 4], head.weight[0, 1, 0], head.bias[0] = 8, -8, 4
-    detector = network_detector(network, RELEASES["hlnet"], name="planted", streams={"tiny": 12})
+    detector = method_detector(network, "planted")
     return replace(detector, specs={"tiny": stream_spec(files)})
 
 

@@ -25,9 +25,11 @@ def linear(
     suits = rows.is_cpu and rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     if not suits or weight.numel() < ONEDNN_MIN_WEIGHTS:
         return _plain_product(rows, weight, bias, then)
-    product = _Product.apply if torch.is_grad_enabled() else _product
-    result: Tensor = product(rows, weight, bias, then)
-    return result
+    if not torch.is_grad_enabled():
+        return _product(rows, weight, bias, then)
+    # A view made inside the function could not be written to afterwards.
+    flat: Tensor = _Product.apply(rows.reshape(-1, rows.shape[-1]), weight, bias, then)  # type: ignore[no-untyped-call]
+    return flat.view(*rows.shape[:-1], -1)
 
 
 def dot_products(rows: Tensor, columns: Tensor) -> Tensor:
@@ -82,6 +84,6 @@ class _Product(torch.autograd.Function):
         of_rows, _, of_bias, _ = ctx.needs_input_grad
         if result is not None:
             gradient = _through_relu(gradient, result)
-        weights, biases = _weight_gradients(gradient.flatten(0, -2), rows.flatten(0, -2), weight)
+        weights, biases = _weight_gradients(gradient, rows, weight)
         inputs = _product(gradient, weight.T, None, "none") if of_rows else None
         return inputs, weights, biases if of_bias else None, None

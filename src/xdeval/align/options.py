@@ -22,6 +22,7 @@ class Keywords(LabelKeywords, total=False):
     check_order: bool
     partial: bool
     fit: bool
+    allow_training_videos: bool
     smooth: float
     modality: str | None
     mode: str | None
@@ -36,6 +37,7 @@ class Options(LabelChoice):
     check_order: bool = True
     partial: bool = False
     fit: bool = False
+    allow_training_videos: bool = False
     smooth: float = 0
     modality: str | None = None
     mode: str | None = None

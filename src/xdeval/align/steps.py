@@ -11,6 +11,8 @@ from xdeval.align.order import name_videos
 from xdeval.align.time import settle_time, space_evenly, with_stated_time
 from xdeval.align.timeline import Timeline
 from xdeval.arrays import require_finite
+from xdeval.benchmark import Benchmark
+from xdeval.benchmark.ids import join_key
 from xdeval.errors import InputError, naming
 from xdeval.scores import ScoreSet
 from xdeval.scores.reading import read_scores, source_name
@@ -34,7 +36,9 @@ def align(source: Any, options: Options, *, classes: Sequence[str] | None = None
         scores, benchmark = settle_time(scores, labels, options)
         if not len(benchmark.intervals):
             raise InputError("its videos have no violent frame, so AP is undefined; add some")
-        return Timeline(benchmark, _smoothed(_described(scores, options), options.smooth))
+        return Timeline(
+            benchmark, _smoothed(_described(scores, benchmark, options), options.smooth)
+        )
 
 
 def _require_usable(scores: ScoreSet) -> None:
@@ -45,8 +49,10 @@ def _require_usable(scores: ScoreSet) -> None:
             require_finite(values)
 
 
-def _described(scores: ScoreSet, options: Options) -> ScoreSet:
-    info = scores.info
+def _described(scores: ScoreSet, benchmark: Benchmark, options: Options) -> ScoreSet:
+    trained = set(map(join_key, scores.info.training_videos))
+    seen = [video for video in benchmark.ids if join_key(video) in trained] if trained else []
+    info = scores.info.tested_on(seen, allowed=options.allow_training_videos)
     if options.mode and info.mode not in (None, options.mode):
         raise InputError(f"holds {info.mode} scores; leave out `mode='{options.mode}'`")
     modality, mode = options.modality or info.modality, options.mode or info.mode

@@ -1,5 +1,6 @@
 """The commands that run detectors on features, and check those."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from xdeval.cli.options import (
+    AllowTrainingVideos,
     DetectorName,
     Device,
     FeatureFolders,
@@ -35,6 +37,10 @@ from xdeval.cli.output import (
 from xdeval.errors import InputError, counted
 from xdeval.files import require_writable
 
+if TYPE_CHECKING:
+    from xdeval.detectors.audit import Audit
+    from xdeval.features.check import StreamSummary
+
 
 @dataclass(frozen=True)
 class Videos(LabelOptions):
@@ -60,28 +66,23 @@ class Running:
     device: Device = None
     streams: StreamList = None
     partial: Partial = False
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        from xdeval.features import parse_streams
-
-        return vars(self) | {"streams": self.streams and parse_streams(self.streams)}
+    allow_training_videos: AllowTrainingVideos = False
 
 
 def detectors(as_json: Json = False) -> None:
-    """List the released detectors, with their source, licence and modes.
+    """List the built-in methods: which have released weights, and which can be trained.
 
     Example: xdeval detectors
     """
-    from xdeval.detectors.released import RELEASED_STREAMS, RELEASES
+    from xdeval.methods import METHODS, RELEASED_STREAMS, RELEASES, TRAINABLE
     from xdeval.report.table import Cell, Column, Row, Table
 
     if as_json:
-        records = [
+        released = [
             {
                 "name": name,
-                "title": release.title,
-                "modes": list(release.methods),
+                "title": METHODS[name].title,
+                "modes": METHODS[name].modes,
                 "streams": RELEASED_STREAMS,
                 "licence": release.licence,
                 "source": release.source,
@@ -89,17 +90,32 @@ def detectors(as_json: Json = False) -> None:
             }
             for name, release in RELEASES.items()
         ]
-        print_json({"detectors": records})
+        trainable = [
+            {"name": name, "title": row.title, "modes": row.modes}
+            for name, row in TRAINABLE.items()
+        ]
+        print_json({"detectors": released, "trainable": trainable})
         return
+    rows = [
+        (
+            name,
+            ", ".join(row.modes),
+            "yes" * row.trainable,
+            *((row.release.source, row.release.licence) if row.release else ("", "")),
+        )
+        for name, row in METHODS.items()
+    ]
     streams = " and ".join(f"{name} ({width} wide)" for name, width in RELEASED_STREAMS.items())
+    titles = ("Name", "Modes", "Trains", "Released weights", "Their licence")
     table = Table(
-        caption=f"Released detectors. Each takes {streams}.",
-        columns=[Column(title, ()) for title in ("Name", "Modes", "Licence", "Source")],
-        rows=[
-            Row(list(map(Cell, (name, ", ".join(row.methods), row.licence, row.source))))
-            for name, row in RELEASES.items()
+        caption="Built-in methods.",
+        columns=[Column(title, ()) for title in titles],
+        rows=[Row(list(map(Cell, row))) for row in rows],
+        notes=[
+            f"The released weights take {streams}.",
+            "The detector prompts needs no training, and is online.",
+            "Any detector also runs online with --window.",
         ],
-        notes=["Any detector also runs online with --window."],
     )
     typer.echo(terminal_text(table), nl=False)
 
@@ -118,11 +134,10 @@ def run(
     Example: xdeval run hlnet --features xd-features --mode online --out scores.npz
     """
     from xdeval.align import Options
+    from xdeval.detectors.run import Scoring
     from xdeval.evaluation.compare import evaluate_system
     from xdeval.evaluation.measuring import require_resamples
     from xdeval.evaluation.systems import System
-    from xdeval.harness.plan import plan_run
-    from xdeval.harness.scoring import score_videos
     from xdeval.report.terminal import evaluation_summary
     from xdeval.scores import save_scores
 
@@ -130,18 +145,19 @@ def run(
     _check_output(out, detector, videos)
     require_resamples(intervals.resamples, intervals.resample_by, intervals.seed)
     with progress_bar("Scoring") as progress:
-        plan = plan_run(
-            detector, precision=precision or "float32", **running.keywords, **videos.keywords
-        )
-        labels = plan.benchmark
-        scores = plan.score_set(score_videos(plan.videos, plan.scorer, progress))
+        options = vars(running) | videos.keywords
+        scoring = Scoring.of(detector, precision=precision or "float32", **options)
+        labels, scores = scoring.benchmark, scoring.run(progress)
     if out:
         save_scores(scores, out)
         announce(out, f": {counted(len(scores.values), 'video')}")
     if labels and labels.violent.any():
-        options = Options(benchmark=labels, partial=running.partial)
         window = f" over {counted(running.window, 'snippet')}" if running.window else ""
-        system = System.load(scores, options, plan.detector.name + window)
+        system = System.load(
+            scores,
+            Options(benchmark=labels, partial=running.partial),
+            scoring.detector.name + window,
+        )
         result = evaluate_system(system, intervals.over(system.benchmark))
         if as_json:
             print_json(result.to_dict())
@@ -165,12 +181,9 @@ def _check_output(out: Path | None, detector: str, videos: Videos) -> None:
         return
     if out.suffix.lower() != ".npz":
         raise InputError(f"{out}: scores are saved as .npz; end the name with that")
-    protect_inputs(out, [detector, videos.annotations])
+    run_files = Path(detector).glob("*") if os.path.isfile(Path(detector, "result.json")) else ()
+    protect_inputs(out, [detector, *run_files, videos.annotations, videos.lengths])
     require_writable(out)
-
-
-if TYPE_CHECKING:
-    from xdeval.harness import Audit
 
 
 def audit(
@@ -186,10 +199,10 @@ def audit(
 
     Example: xdeval audit hlnet --features xd-features --mode online
     """
-    from xdeval.harness import audit_detector
+    from xdeval.detectors.audit import audit_detector
     from xdeval.report.results import comparison_table
 
-    settings = running.keywords | videos.keywords
+    settings = vars(running) | videos.keywords
     with progress_bar("Auditing") as progress:
         result = audit_detector(detector, progress=progress, **vars(intervals), **settings)
     if as_json:
@@ -214,10 +227,6 @@ def _causality(result: "Audit") -> str:
         f"{counted(found.lookahead_snippets, 'snippet')} ahead, as seen in {found.video}.\n"
         f"Past scores moved by up to {found.largest_change:.2g}."
     )
-
-
-if TYPE_CHECKING:
-    from xdeval.features.check import StreamSummary
 
 
 def check(

@@ -34,6 +34,10 @@ NormalWords = Annotated[
     str | None, option("The class words that mean normal.", "WORD[,WORD]", "--normal")
 ]
 Partial = Annotated[bool, option("Use the videos that are there.", None, "--partial")]
+AllowTrainingVideos = Annotated[
+    bool,
+    option("Test on videos that it was trained on, and say so.", None, "--allow-training-videos"),
+]
 OffThreshold = Annotated[
     float | None, option("An event ends below this score, if not the threshold.", "SCORE")
 ]
@@ -86,6 +90,7 @@ class ScoreOptions(LabelOptions):
         bool, option("Trust a flat vector's order.", None, "--no-order-check")
     ] = False
     partial: Partial = False
+    allow_training_videos: AllowTrainingVideos = False
     fit: Annotated[
         bool, option("Hold or cut scores that do not fit their video's length.", None, "--fit")
     ] = False

@@ -80,8 +80,8 @@ def fetch(
     """
     from xdeval import assets
     from xdeval.benchmark.catalog import DATASETS
-    from xdeval.detectors.released import RELEASES
     from xdeval.evaluation.published import PUBLIC_SCORES
+    from xdeval.methods import RELEASES
 
     wanted = [asset for dataset in DATASETS.values() for asset in dataset.assets]
     if everything:

@@ -2,6 +2,6 @@
 
 from xdeval.detectors.interface import Detector, Mode, Precision, Scorer
 from xdeval.detectors.loading import load_detector, torch_detector
-from xdeval.detectors.released import RELEASES
+from xdeval.methods import RELEASES
 
 __all__ = ["RELEASES", "Detector", "Mode", "Precision", "Scorer", "load_detector", "torch_detector"]

@@ -9,12 +9,14 @@ from typing import Any, Literal
 import numpy as np
 
 from xdeval.arrays import Array, as_numbers, require_finite
+from xdeval.detectors.leaks import TrainingVideos
 from xdeval.errors import InputError, naming
+from xdeval.features.scale import Range, scale_fault, scale_of
 from xdeval.features.streams import StreamSpec
 from xdeval.scores import SystemInfo
 from xdeval.scores.score_set import MODES
 from xdeval.scores.score_set import Mode as Mode
-from xdeval.timebase import SNIPPET_FRAMES
+from xdeval.timebase import SNIPPETS, TimeBase
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -191,8 +193,13 @@ class Detector:
     """The score from which a snippet counts as violent, unless the user gives another."""
     specs: Mapping[str, StreamSpec] = field(default_factory=dict)
     """How `xdeval extract` made each stream that it was trained on."""
-    stride: int | None = SNIPPET_FRAMES
-    """Frames to a row of its training features, or None for 32 segments a video."""
+    time: TimeBase = SNIPPETS
+    """Of the rows of its training features."""
+    scales: Mapping[str, Range] = field(default_factory=dict)
+    """The size of the values that it can score, for the streams where that is known."""
+    leading_mode: Mode = "offline"
+    """The default, if it has both."""
+    trained_on: TrainingVideos = field(default_factory=TrainingVideos)
     selected_on_test: bool = False
     synthetic: bool = False
 
@@ -208,7 +215,16 @@ class Detector:
 
     @property
     def modes(self) -> tuple[Mode, ...]:
-        return tuple(mode for mode in MODES if callable(getattr(self, mode)))
+        """The default comes first."""
+        ordered = sorted(MODES, key=lambda mode: mode != self.leading_mode)
+        return tuple(mode for mode in ordered if callable(getattr(self, mode)))
+
+    def require_scale(self, *streams: Array) -> None:
+        for name, values in zip(self.streams, streams, strict=True):
+            if name in self.scales and (
+                fault := scale_fault(scale_of(values), self.scales[name], self.name)
+            ):
+                raise InputError(f"its {name} {fault}")
 
     def info(self, mode: Mode) -> SystemInfo:
         """What its scores in this mode carry with them."""
@@ -220,7 +236,7 @@ class Detector:
         )
 
     def choose_mode(self, mode: Mode | None, window: int | None) -> Mode:
-        """The mode asked for. By default a window means online, and otherwise offline leads."""
+        """The mode asked for. By default a window means online."""
         if mode not in (None, *MODES):
             raise InputError(f"unknown mode {mode!r}; choose from {', '.join(MODES)}")
         if window is not None:

@@ -24,7 +24,7 @@ class LiveScorer:
     def __init__(
         self, detector: Detector, *, window: int | None = None, device: str = "cpu"
     ) -> None:
-        self._streams = detector.streams
+        self._detector, self._streams = detector, detector.streams
         self._scorer = detector.scorer("online", window=window, device=device)
         self.reset()
 
@@ -44,6 +44,9 @@ class LiveScorer:
                 raise InputError(f"{name}: give {wanted} crops in every snippet, or call reset()")
             if found not in (1, max(crops)):
                 raise InputError(f"{name}: give {max(crops)} crops as for the other streams, or 1")
+        if not self._crops:
+            with naming("the first snippet"):
+                self._detector.require_scale(*rows)
         columns, self._past = self._scorer.step(*rows, past=self._past)
         score, *others = columns.tolist()
         self._crops, self.class_scores = crops, dict(zip(self._scorer.classes, others, strict=True))

@@ -1,46 +1,67 @@
-"""PyTorch modules as detectors: devices, precision and threads."""
+"""Methods as detectors: devices, precision and threads."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from copy import copy
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from xdeval.accel.devices import PRECISIONS, choose_device, float32_precision, shared_cores
 from xdeval.arrays import Array
-from xdeval.detectors.interface import Precision, Scorer
+from xdeval.detectors.interface import Detector, Mode, Precision, Scorer
 from xdeval.errors import InputError, choose
+from xdeval.methods.base import Method
+from xdeval.methods.outputs import what_it_returns
 
 # Crops and short videos are scored together up to this many rows, which bounds the memory.
 ROWS_AT_ONCE = {"cpu": 4096, "cuda": 16_384}
 
 
-@dataclass
-class ModuleScorer(Scorer):
-    """The sigmoid of the logits that one method of a module returns."""
+def method_detector(method: Method, name: str) -> Detector:
+    scorers: dict[str, Any] = {mode: MethodScorer(method, mode) for mode in method.modes}
+    detector = Detector(
+        streams=method.task.streams,
+        name=name,
+        classes=method.classes,
+        history=method.history,
+        warm_up=method.warm_up,
+        **scorers,
+    )
+    method.returns = method.returns or what_it_returns(method)
+    return detector
 
-    module: nn.Module
-    method: str = "__call__"
-    independent: bool = False
-    device: str = "cpu"
+
+def method_of(detector: Detector) -> Method:
+    for scorer in (detector.offline, detector.online):
+        if isinstance(scorer, MethodScorer):
+            return scorer.method
+    raise InputError(f"{detector.name} has no PyTorch module; build it with torch_detector")
+
+
+class MethodScorer(Scorer):
+    """The sigmoid of a method's logits in one of its modes."""
+
+    device = "cpu"
     precision: Precision = "float32"
-    takes_lengths: bool = False
-    """Whether the method takes `lengths`, and then ignores the padding after them."""
 
-    def unchecked(self, *streams: Array) -> Tensor:
-        return self.logits(*streams).double().sigmoid()
+    def __init__(self, method: Method, mode: Mode) -> None:
+        self.method, self.mode = method, mode
+        self.independent, self.classes = method.takes_lengths, method.classes
+
+    def unchecked(self, *streams: Array) -> Any:
+        return self._as_scores(self.logits(*streams))
 
     def logits(self, *streams: Array) -> Tensor:
-        """(crops, snippets), on the CPU."""
+        """(crops, snippets), or (crops, snippets, 1 + classes), on the CPU."""
         return self._forward(as_tensors(*streams), None)
 
     @property
     def rows_together(self) -> int:
-        return ROWS_AT_ONCE[torch.device(self.device).type] if self.takes_lengths else 0
+        return ROWS_AT_ONCE[torch.device(self.device).type] if self.independent else 0
 
     def means(self, videos: Sequence[Sequence[Array]]) -> Iterator[Array]:
         if not self.rows_together or len(videos) == 1:
@@ -50,12 +71,13 @@ class ModuleScorer(Scorer):
         lengths = [streams[0].shape[1] for streams in videos]
         batch = [_padded(each, crops, self.device) for each in zip(*videos, strict=True)]
         logits = self._forward(batch, torch.from_numpy(np.repeat(lengths, crops)))
-        parts = logits.double().sigmoid().split_with_sizes(crops)
-        for streams, length, scores in zip(videos, lengths, parts, strict=True):
-            yield self.checked(scores[:, :length], streams).mean(axis=0)
+        parts = logits.split_with_sizes(crops)
+        for streams, length, own in zip(videos, lengths, parts, strict=True):
+            yield self.checked(self._as_scores(own[:, :length]), streams).mean(axis=0)
 
     def _forward(self, tensors: Sequence[Tensor], lengths: Tensor | None) -> Tensor:
-        forward: Callable[..., Tensor] = getattr(self._module_here(), self.method)
+        method = self._method_here()
+        forward = method.online_logits if self.mode == "online" else method.logits
         kind, (crops, snippets, _) = torch.device(self.device).type, tensors[0].shape
         step, parts = max(1, ROWS_AT_ONCE[kind] // snippets), []
         lower = self.precision != "float32"
@@ -64,35 +86,39 @@ class ModuleScorer(Scorer):
                 # A module that we know nothing of may write to its input.
                 inputs = [each[some].to(self.device, copy=not self.independent) for each in tensors]
                 told = {} if lengths is None else {"lengths": lengths[some].to(self.device)}
-                parts.append(_as_logits(forward(*inputs, **told), inputs[0].shape[:2]))
+                parts.append(forward(*inputs, **told).cpu())
         return torch.cat(parts)
 
+    def _as_scores(self, logits: Tensor) -> Any:
+        scores = logits.double().sigmoid()
+        return (scores[..., 0], scores[..., 1:]) if self.classes else scores
+
     def step(self, *streams: Array, past: Any) -> tuple[Array, Any]:
-        if not (self.independent and self.method == "online"):
+        if self.mode != "online" or type(self.method).step is Method.step:
             return super().step(*streams, past=past)
-        step: Any = self._module_here().step
         with torch.inference_mode():
             inputs = [tensor.to(self.device) for tensor in as_tensors(*streams)]
-            logits, after = step(*inputs, history=past)
-            return logits.double().sigmoid().mean(dim=0).cpu().numpy(), after
+            logits, after = self._method_here().step(*inputs, past=past)
+            return logits.double().sigmoid().mean(dim=0).flatten().cpu().numpy(), after
 
-    def placed(self, device: str | None, precision: Precision) -> "ModuleScorer":
+    def placed(self, device: str | None, precision: Precision) -> "MethodScorer":
         choose("precision", precision, PRECISIONS)
-        device = choose_device(device)
-        self.module.to(device).eval()
-        return replace(self, device=device, precision=precision)
+        scorer = copy(self)
+        scorer.device, scorer.precision = choose_device(device), precision
+        self.method.to(scorer.device).eval()
+        return scorer
 
     @contextmanager
     def workers(self, videos: int) -> Iterator[int]:
         with float32_precision(), shared_cores(videos if self.independent else 1) as count:
             yield count
 
-    def _module_here(self) -> nn.Module:
-        """A detector's scorers share its module, so one on another device may have moved it."""
-        first = next(chain(self.module.parameters(), self.module.buffers()), None)
+    def _method_here(self) -> Method:
+        """A detector's scorers share its network, so one on another device may have moved it."""
+        first = next(chain(self.method.parameters(), self.method.buffers()), None)
         if first is not None and str(first.device) != self.device:
-            self.module.to(self.device)
-        return self.module
+            self.method.to(self.device)
+        return self.method
 
 
 def as_tensors(*streams: Array) -> list[Tensor]:
@@ -108,12 +134,3 @@ def _padded(videos: Sequence[Array], crops: Sequence[int], device: str) -> Tenso
     for video, place in zip(videos, batch.split_with_sizes(crops), strict=True):
         place[:, : video.shape[1]] = torch.from_numpy(video).to(device)
     return batch
-
-
-def _as_logits(result: object, shape: torch.Size) -> Tensor:
-    if not isinstance(result, Tensor) or result.shape not in (shape, (*shape, 1)):
-        found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
-        raise InputError(
-            f"the module returned {found}; return one tensor of logits, of shape {tuple(shape)}"
-        )
-    return result.reshape(shape).cpu()

@@ -1,72 +1,178 @@
-"""xdeval's own checkpoints: safetensors files that carry their architecture and feature spec."""
+"""xdeval's own checkpoints: safetensors files that carry all that is known of their detector."""
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from xdeval.detectors.checkpoints import network_detector
-from xdeval.detectors.interface import Detector
-from xdeval.detectors.modules import ModuleScorer
-from xdeval.detectors.networks.baselines import SVM, Autoencoder, OneClassSVM, RankingMLP
-from xdeval.detectors.networks.hlnet import HLNet
-from xdeval.detectors.released import RELEASES
-from xdeval.errors import InputError
+from xdeval.detectors.interface import Detector, Scorer, TrailingWindow
+from xdeval.detectors.leaks import TrainingVideos
+from xdeval.detectors.loading import call_factory, checkpoint_of
+from xdeval.detectors.modules import method_detector, method_of
+from xdeval.errors import InputError, naming
+from xdeval.features.scale import Range
 from xdeval.features.streams import StreamSpec
-from xdeval.files import atomic_write
+from xdeval.files import PathLike, atomic_write
+from xdeval.methods import TRAINABLE
+from xdeval.methods.base import Method, Task
+from xdeval.methods.settings import parameters_of, read_settings
+from xdeval.timebase import SEGMENTS, TimeBase
 
-FORMAT_VERSION = 1
-NETWORKS: dict[str, Callable[..., nn.Module]] = {
-    "hlnet": HLNet,
-    "svm": SVM,
-    "ocsvm": OneClassSVM,
-    "hasan": Autoencoder,
-    "sultani": RankingMLP,
-}
+FORMAT_VERSION = 2
+_PROBE_TOLERANCE = 1e-3
+_SHORT_HISTORY = 32
 
 
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
+    """A trained detector, but for its weights. Format 1 has the fields up to `synthetic`."""
+
     architecture: str
-    """A name in NETWORKS, or package.module:factory."""
+    """A built-in method's name, or package.module:name."""
     options: dict[str, Any] = field(default_factory=dict)
+    """The method's own settings."""
     streams: dict[str, int]
     stride: int | None
-    recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """How each stream was extracted, where xdeval did it."""
+    specs: dict[str, StreamSpec] = field(default_factory=dict)
     selected_on_test: bool = False
     synthetic: bool = False
+    classes: tuple[str, ...] = ()
+    scales: dict[str, Range] = field(default_factory=dict)
+    trained_on: TrainingVideos = field(default_factory=TrainingVideos)
+    threshold: float = 0.5
+    window: int = 0
+    """Above 0 if it learnt from the user's own clips: how many snippets it may see at once."""
 
-    def build(self) -> Detector:
-        """One of NETWORKS, with fresh weights."""
-        module = NETWORKS[self.architecture](sum(self.streams.values()), **self.options)
-        if isinstance(module, HLNet):
-            return network_detector(module, RELEASES["hlnet"], name="hlnet", streams=self.streams)
-        scorer = ModuleScorer(module.eval(), independent=True)
-        return Detector(
-            streams=self.streams, offline=scorer, online=scorer, name=self.architecture, history=0
-        )
+    def to_dict(self) -> dict[str, Any]:
+        specs = {name: spec.to_dict() for name, spec in self.specs.items()}
+        return vars(self) | {"specs": specs, "trained_on": asdict(self.trained_on)}
 
-    def describe(self, detector: Detector) -> Detector:
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> "Blueprint":
+        values = dict(record)
+        specs = values.pop("recipes", None) or values.get("specs", {})  # "recipes" in format 1.
+        values["specs"] = {name: StreamSpec.from_dict(spec) for name, spec in specs.items()}
+        values["trained_on"] = TrainingVideos.from_dict(values.get("trained_on", {}))
+        values["classes"] = tuple(values.get("classes", ()))
+        return cls(**values)
+
+    def build(self, source: Any) -> Detector:
+        """With fresh weights, from a Method's class or from a factory."""
+        if is_method(source):
+            options = self.options
+            if self.architecture in TRAINABLE:
+                options = read_settings(parameters_of(source, after=1), options, self.architecture)
+            method = source(Task(self.streams, self.classes), **options)
+            detector = method_detector(method, self.architecture)
+        else:
+            detector = call_factory(self.architecture, source, **self.options)
+            method_of(detector)
         return replace(
-            detector,
-            specs={name: StreamSpec.from_dict(spec) for name, spec in self.recipes.items()},
-            stride=self.stride,
+            _with_short_memory(detector, self.window) if self.window else detector,
+            specs=self.specs,
+            time=TimeBase.of_stride(self.stride),
+            scales=self.scales,
+            trained_on=self.trained_on,
+            threshold=self.threshold,
             selected_on_test=self.selected_on_test,
             synthetic=self.synthetic,
         )
 
 
-def module_of(detector: Detector) -> nn.Module:
-    scorer = detector.offline or detector.online
-    if not isinstance(scorer, ModuleScorer):
-        raise InputError(f"{detector.name} has no PyTorch module; build it with torch_detector")
-    return scorer.module
+def is_method(source: Any) -> bool:
+    return isinstance(source, type) and issubclass(source, Method)
+
+
+def _with_short_memory(detector: Detector, window: int) -> Detector:
+    """Trimmed clips never show a network an event within long normal footage, so one that looks
+    far loses the event there. By default such a detector looks only a short way back."""
+    # A head that pads its past has not learnt what to do with more of it than a clip holds.
+    settled = detector.history in range(_SHORT_HISTORY + 1) and detector.warm_up < window
+    if detector.online and settled:
+        return replace(detector, leading_mode="online")
+    inner = detector.online or detector.offline
+    assert isinstance(inner, Scorer)
+    return replace(
+        detector,
+        offline=detector.offline or inner,
+        online=TrailingWindow(inner, window),
+        history=window - 1,
+        warm_up=0,
+        leading_mode="online",
+    )
+
+
+def save_checkpoint(path: Path, detector: Detector, blueprint: Blueprint) -> None:
+    record = blueprint.to_dict()
+    if blueprint.architecture not in TRAINABLE:
+        record["probe"] = probe(detector)
+    save_tensors(path, method_of(detector).network.state_dict(), record)
+
+
+def load_trained(path: Path, name: str, own_code: Callable[[str], Any]) -> Detector:
+    """`own_code` imports an architecture that is not built in."""
+    tensors, record = load_tensors(path)
+    recorded = record.pop("probe", None)
+    try:
+        blueprint = Blueprint.from_dict(record)
+        row = TRAINABLE.get(blueprint.architecture)
+        with torch.device("meta"):  # Allocates nothing, whatever sizes the file claims.
+            ours = row and blueprint.build(row.load())
+    except (TypeError, AttributeError, RuntimeError):
+        raise InputError("describes an architecture that this xdeval lacks; upgrade it") from None
+    with torch.random.fork_rng(devices=[]):
+        detector = ours or blueprint.build(own_code(blueprint.architecture))
+    try:
+        method_of(detector).network.load_state_dict(tensors, assign=bool(ours))
+    except RuntimeError:
+        raise InputError(
+            f"its weights do not fit {detector.name} as it is now; restore that code, or retrain"
+        ) from None
+    if recorded and not _agree(probe(detector), recorded):
+        raise InputError(
+            f"{blueprint.architecture} has changed since these weights were trained, and now "
+            "gives other scores with them; restore that code, or train again"
+        )
+    return replace(detector, name=name)
+
+
+def store_threshold(run: PathLike, threshold: float) -> None:
+    """Make this the threshold of the detector in a run's folder, or in a checkpoint of ours."""
+    path = checkpoint_of(run)
+    with naming(path):
+        tensors, record = load_tensors(path)
+    save_tensors(path, tensors, record | {"threshold": float(threshold)})
+
+
+def probe(detector: Detector) -> list[float] | None:
+    """Its logits for a fixed input, which show a change to the user's code. None if they vary."""
+    method, random = method_of(detector).cpu().eval(), np.random.RandomState(0)
+    rows = [random.random((1, SEGMENTS, width)) for width in detector.streams.values()]
+    # A module may need a GPU, or real input. It then does without this check.
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), suppress(Exception):
+        first, second = (
+            method.logits(*(torch.from_numpy(each).float() for each in rows)).flatten()
+            for _ in range(2)
+        )
+        if torch.equal(first, second):
+            return first.clamp(-100, 100).tolist()
+    return None
+
+
+def _agree(found: list[float] | None, recorded: list[float]) -> bool:
+    if found is None or len(found) != len(recorded):
+        return found is None
+    # The logit of a probability near 1 is moved far by rounding, but its score is not.
+    scores = torch.tensor([found, recorded]).sigmoid()
+    close = np.isclose(found, recorded, rtol=_PROBE_TOLERANCE, atol=_PROBE_TOLERANCE)
+    return bool((close | (scores.diff(dim=0)[0].abs() < 1e-6).numpy()).all())
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
@@ -85,32 +191,9 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         version = record.pop("format_version")
     except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError, AttributeError):
         raise InputError("is damaged, or not from `xdeval train`; copy it again") from None
-    if version != FORMAT_VERSION:
+    if version not in (1, FORMAT_VERSION):
         raise InputError(
-            f"is in checkpoint format {version}, and this xdeval reads {FORMAT_VERSION}; upgrade it"
+            f"is in checkpoint format {version}, and this xdeval reads up to {FORMAT_VERSION}; "
+            "upgrade it"
         )
     return tensors, record
-
-
-def save_checkpoint(path: Path, detector: Detector, blueprint: Blueprint) -> None:
-    save_tensors(path, module_of(detector).state_dict(), asdict(blueprint))
-
-
-def load_trained(path: Path, from_factory: Callable[[str], Detector]) -> Detector:
-    tensors, record = load_tensors(path)
-    try:
-        blueprint = Blueprint(**record)
-        if ours := blueprint.architecture in NETWORKS:
-            with torch.device("meta"):  # Allocates nothing, whatever sizes the file claims.
-                detector = blueprint.build()
-    except (TypeError, AttributeError, RuntimeError):
-        raise InputError("describes an architecture that this xdeval lacks; upgrade it") from None
-    if not ours:
-        detector = from_factory(blueprint.architecture)
-    try:
-        module_of(detector).load_state_dict(tensors, assign=ours)
-    except RuntimeError:
-        raise InputError(
-            f"its weights do not fit {detector.name} as it is now; restore that code, or retrain"
-        ) from None
-    return blueprint.describe(detector)

@@ -72,7 +72,10 @@ def check_features(
     }
     found = survey(index, widths, expected)
     stored = [stream for video in found.videos for stream in video.streams]
-    for_released = benchmark is None or benchmark.dataset.name == "xd-violence"
+    # Extracted features are known by their weights, which says more than their scale does.
+    for_released = not time.resampled and (
+        benchmark is None or benchmark.dataset.name == "xd-violence"
+    )
     problems = [
         *found.problems,
         *(length_problems(found.videos, benchmark, time) if benchmark else ()),

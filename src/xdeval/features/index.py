@@ -2,6 +2,7 @@
 
 import os
 import re
+import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -113,6 +114,12 @@ def _common_folder(files: Iterable[FeatureFile]) -> Path:
     return Path(os.path.commonpath({file.path.absolute().parent for file in files}))
 
 
+def video_of_file(path: Path) -> str:
+    """The name of the video that a feature file is of, without any folder."""
+    parts = _FILE_NAME.fullmatch(path.name[: -len(".npy")])
+    return video_name(parts["video"] if parts else path.name)
+
+
 def absolute_sources(sources: Sources) -> tuple[str, ...]:
     """The same folders as text that means the same from any working folder."""
     return tuple(f"{name}=" * bool(name) + os.path.abspath(root) for name, root in _roots(sources))
@@ -149,6 +156,8 @@ def _files_below(root: Path) -> Iterator[tuple[str, FeatureFile]]:
 
 
 def _refuse(error: OSError) -> None:
+    if zipfile.is_zipfile(error.filename) or str(error.filename).endswith((".tar", ".gz", ".7z")):
+        raise InputError(f"{error.filename}: is an archive; unpack it, and give the folder")
     raise InputError(
         f"{error.filename}: cannot be searched ({error.strerror}); give a folder of .npy features"
     )

@@ -2,14 +2,14 @@
 
 import json
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from xdeval.arrays import Array, as_numbers, require_within_limit
-from xdeval.errors import InputError, naming
+from xdeval.errors import InputError, listing, naming
 from xdeval.files import PathLike, atomic_write
 from xdeval.timebase import TimeBase
 from xdeval.version import __version__
@@ -34,9 +34,22 @@ class SystemInfo:
     selected_on_test: bool = False
     trained_on_test: bool = False
     """Some of the videos that were scored were among the detector's training videos."""
+    training_videos: tuple[str, ...] = ()
+    """Those of the scored videos that the detector was trained on."""
     synthetic: bool = False
 
+    def tested_on(self, seen: Sequence[str], *, allowed: bool) -> "SystemInfo":
+        """Refuses a test that has these training videos, unless that is allowed, and marks it."""
+        if seen and not (allowed or self.trained_on_test):
+            raise InputError(
+                f"was trained on {len(seen):,} of the test videos ({listing(seen, 3)}), so a "
+                "figure would not measure its accuracy. Leave them out, or give "
+                "`allow_training_videos=True` for a result that is marked as such"
+            )
+        return replace(self, trained_on_test=True) if seen else self
+
     def __post_init__(self) -> None:
+        object.__setattr__(self, "training_videos", tuple(map(str, self.training_videos)))
         if self.mode not in (None, *MODES):
             raise InputError(f"unknown mode {self.mode!r}; choose from {', '.join(MODES)}")
         if not isinstance(self.modality, str | None):

@@ -1,13 +1,12 @@
-"""Train one or more seeds, and evaluate what they scored."""
+"""Train one or more seeds, and evaluate what they scored. PyTorch is imported only on demand."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xdeval.align import Options
-from xdeval.benchmark.benchmark import Benchmark
 from xdeval.errors import OutputError, require_extra
 from xdeval.evaluation.compare import evaluate_system
 from xdeval.evaluation.measuring import Resampling
@@ -17,12 +16,14 @@ from xdeval.executors import run_jobs
 from xdeval.features.index import Sources
 from xdeval.files import PathLike
 from xdeval.records import Result
-from xdeval.runs import SETTINGS
-from xdeval.training.request import Request
-from xdeval.training.settings import Settings
+from xdeval.runs import SETTINGS, Run
+from xdeval.training.estimate import Estimate
+from xdeval.training.request import Report, Request
 
 if TYPE_CHECKING:
-    from xdeval.training.loop import Job
+    from xdeval.methods.base import Method
+    from xdeval.training.experiment import Experiment
+    from xdeval.training.run import Job
 
 
 @dataclass(frozen=True)
@@ -31,78 +32,83 @@ class Training(Result):
     runs: tuple[dict[str, Any], ...]
     """Each seed's result.json."""
     evaluations: dict[str, Evaluation]
-    """By mode, as the mean over seeds. Empty without test labels."""
+    """By mode, as the mean over seeds. Empty without frame labels."""
+    estimates: tuple[Estimate, ...] = ()
+    """For the user's own videos, each seed's figures on whole videos that were held out."""
 
 
-def train(detector: str, features: Sources, out: PathLike, **options: Any) -> Training:
-    """Train hlnet, svm, ocsvm, hasan, sultani or package.module:factory into the folder `out`.
+def train(
+    detector: "str | type[Method]",
+    features: Sources,
+    out: PathLike,
+    *,
+    report: Report | None = None,
+    **options: Any,
+) -> Training:
+    """Train a built-in method, package.module:name or a Method's class into the folder `out`.
 
-    The options are those of `xdeval train`, and any setting of the recipe, such as dropout=0.5.
+    The options are those of `xdeval train`, and any setting, such as dropout=0.5.
     `report` is called with a stage, the work done and its total.
     """
     request, folder = Request.of(features, options), Path(out)
-    settings = request.settings(detector)
-    test, modes = check(settings)
-    jobs = seed_jobs(settings, folder, request, nested=len(request.seeds) > 1)
-    results = run_all(jobs, request)
-    evaluations = {}
-    for mode in modes if test else ():
-        system = trained_system(folder.absolute().name, jobs, test, mode)
+    experiment = prepare_experiment(detector, request)
+    jobs = seed_jobs(experiment, folder, nested=len(request.seeds) > 1)
+    results = run_all(jobs, request, report)
+    evaluations: dict[str, Evaluation] = {}
+    for mode in experiment.modes if experiment.split.test else ():
+        system = trained_system(folder.absolute().name, jobs, mode)
         evaluations[mode] = evaluate_system(system, Resampling(system.benchmark))
-    return Training(str(folder), tuple(results), evaluations)
+    estimates = [Estimate.from_dict(each["estimate"]) for each in results if each["estimate"]]
+    return Training(str(folder), tuple(results), evaluations, tuple(estimates))
 
 
-def check(settings: Settings) -> tuple[Benchmark | None, tuple[str, ...]]:
-    """Refuse bad input before anything is written. Gives the test set and the detector's modes."""
+def prepare_experiment(detector: "str | type[Method]", request: Request) -> "Experiment":
+    """Bad input is refused here, before anything is written."""
     require_extra("torch", extra="torch", purpose="Training")
-    import torch
+    from xdeval.training.experiment import prepare
 
-    from xdeval.training.preparation import prepare
-
-    with torch.random.fork_rng(devices=[]):
-        run = prepare(settings)
-    return run.split.test, run.detector.modes
+    if request.init:
+        Run(Path(request.init)).recover()  # It may be the run that this command was replacing.
+    return prepare(detector, request)
 
 
-def seed_jobs(settings: Settings, folder: Path, request: Request, *, nested: bool) -> list["Job"]:
-    from xdeval.training.loop import Job
+def seed_jobs(experiment: "Experiment", folder: Path, *, nested: bool) -> list["Job"]:
+    from xdeval.training.run import Job
 
-    seeds, overwrite = request.seeds, request.overwrite
-    if not nested:
-        return [Job(replace(settings, seed=seeds[0]), folder.absolute(), overwrite)]
-    if (folder / SETTINGS).exists():
+    if nested and (folder / SETTINGS).exists():
         raise OutputError(f"{folder}: holds a single run; choose another `out=` for several seeds")
     return [
-        Job(replace(settings, seed=seed), folder.absolute() / f"seed-{seed}", overwrite)
-        for seed in seeds
+        Job(experiment, seed, folder.absolute() / (f"seed-{seed}" * nested))
+        for seed in experiment.request.seeds
     ]
 
 
-def run_all(jobs: Sequence["Job"], request: Request) -> list[dict[str, Any]]:
+def run_all(jobs: Sequence["Job"], request: Request, report: Report | None) -> list[dict[str, Any]]:
     """Every job's result. One failure does not stop the others, and is raised at the end."""
-    from xdeval.training.loop import train_run
-
-    workers, cluster, report = request.workers, request.cluster, request.report
+    from xdeval.training.run import train_seed
 
     def report_within(stage: str, done: int, total: int) -> None:
         if report:
             report(f"{stage}, run {len(outcomes) + 1} of {len(jobs)}", done, total)
 
-    here = workers == 1 and cluster is None
-    function = partial(train_run, report=report_within if here else None)
+    here = request.workers == 1 and request.cluster is None
+    function = partial(train_seed, report=report_within if here else None)
     outcomes = {}
-    for job, outcome in run_jobs(function, jobs, workers=workers, cluster=cluster):
-        outcomes[job.folder] = outcome
+    for job, outcome in run_jobs(function, jobs, workers=request.workers, cluster=request.cluster):
+        outcomes[job] = outcome
         if report and not here:
             report("Runs", len(outcomes), len(jobs))
     results = []
     for job in jobs:
-        if isinstance(outcome := outcomes[job.folder], Exception):
+        if isinstance(outcome := outcomes[job], Exception):
             raise outcome
-        results.append({"seed": job.settings.seed, **outcome})
+        results.append({"seed": job.seed, **outcome})
     return results
 
 
-def trained_system(name: str, jobs: Sequence["Job"], test: Benchmark | None, mode: str) -> System:
-    options = Options(benchmark=test or "", mode=mode, partial=jobs[0].settings.data.partial)
+def trained_system(name: str, jobs: Sequence["Job"], mode: str | None) -> System:
+    experiment = jobs[0].experiment
+    options = Options(
+        benchmark=experiment.split.test, mode=mode, partial=experiment.request.partial
+    )
     return System.load(Seeds(*(job.folder for job in jobs)), options, name)

@@ -1,8 +1,10 @@
-"""Batches, cut into chunks of similar length so that almost no padding is computed."""
+"""An epoch's batches, drawn as a method asks and read from the store."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -10,97 +12,166 @@ from torch import Tensor
 
 from xdeval.arrays import Array, Flags, Integers
 from xdeval.executors import read_ahead
-from xdeval.training.readers import CpuReader, GpuReader
+from xdeval.methods.base import Batch, Method
 from xdeval.training.store import Store
 
-# A chunk of this many rows stays in a processor's cache. A GPU wants the whole batch at once.
-CPU_CHUNK_ROWS = 3200
+# A part of this many rows stays in a processor's cache. A GPU wants the whole batch at once.
+CPU_PART_ROWS = 3200
 LENGTH_STEP = 8
+# The rest is left for the model, and for other runs on the same card.
+SHARE_OF_FREE_GPU_MEMORY = 0.6
+_SAMPLES_TO_INITIALISE = 256
 
 
-@dataclass(frozen=True)
-class Chunk:
-    streams: list[Tensor]
-    """Each (samples, snippets, width)."""
-    lengths: Tensor
-    labels: Tensor
-
-    @property
-    def real(self) -> Tensor:
-        """(samples, snippets): False for padding."""
-        return (
-            torch.arange(self.streams[0].shape[1], device=self.lengths.device)
-            < self.lengths[:, None]
-        )
-
-
-Batch = list[Chunk]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Batches:
+    """A batch comes as a list of parts. Only a separable method's has more than one."""
+
     store: Store
     violent: Flags
     """For each of the store's videos."""
-    samples: Integers
-    size: int
+    classes: Flags
+    """(videos, classes)."""
+    videos: Integers
+    """Those that train."""
+    method: type[Method]
+    batch_size: int
+    min_steps: int = 1
     device: str = "cpu"
-    padded: bool = True
-    """False gives chunks of equal lengths, for a module that cannot be told of padding."""
 
     def __len__(self) -> int:
-        return -(-len(self.samples) // self.size)
+        return -(-len(self._units) // self._size)
 
-    def shuffled(self, random: np.random.Generator) -> Iterator[Batch]:
-        """One epoch. The next batch is read while this one trains, and then takes its memory."""
-        order = random.permutation(self.samples)
-        parts = np.split(order, range(self.size, len(order), self.size))
-        return read_ahead(self._load(samples, self._reader) for samples in parts)
+    def epoch(self, number: int, random: np.random.Generator) -> Iterator[list[Batch]]:
+        """The next batch is read while this one trains, and then takes its memory."""
+        if self.method.sampler == "paired":
+            violent = self._is_violent(self._units[:, 0])
+            sides = [self._drawn(self._units[violent == side], random) for side in (False, True)]
+            drawn = list(np.concatenate(sides, axis=1))
+        else:
+            order = random.permutation(self._units)
+            drawn = np.split(order, range(self._size, len(order), self._size))
+        parts = (list(self._parts(units.ravel())) for units in drawn)
+        return read_ahead(self._load(each, self._reader, number) for each in parts)
 
-    def rows_of(self, samples: Integers) -> Tensor:
-        """Every row of these samples, with the streams side by side."""
+    def sample(self, random: np.random.Generator) -> Batch:
+        """Some of the training videos, for a method to set its first weights by."""
+        count = max(_SAMPLES_TO_INITIALISE // self._units.shape[1], 1)
+        samples = random.permutation(self._units)[:count].ravel()
         reader = self._cpu_reader(len(samples)) if self.device == "cpu" else self._reader
-        chunks = self._load(samples, reader)
-        return torch.cat([torch.cat(chunk.streams, dim=2)[chunk.real] for chunk in chunks])
+        return self._load([(samples, int(self.store.lengths[samples].max()))], reader, 1)[0]
 
-    def _load(self, samples: Integers, reader: CpuReader | GpuReader) -> Batch:
-        parts = list(self._parts(samples))
-        numbers = [
-            self.store.row_numbers(*part).reshape(len(self.store.rows), -1) for part in parts
-        ]
-        sizes = [each.shape[1] for each in numbers]
-        streams = [rows.split_with_sizes(sizes) for rows in reader.read(np.hstack(numbers))]
-        return [
-            Chunk(
-                [rows.view(len(part), length, -1) for rows in own],
-                self._on_device(self.store.lengths[part]),
-                self._on_device(self.violent[self.store.video_of[part]].astype(np.float32)),
-            )
-            for (part, length), *own in zip(parts, *streams, strict=True)
-        ]
+    @cached_property
+    def _units(self) -> Integers:
+        """What is shuffled: rows of one sample, or of all the crops of one video."""
+        samples = np.flatnonzero(np.isin(self.store.video_of, self.videos))
+        if self.method.sampler == "normal":
+            samples = samples[~self._is_violent(samples)]
+        crops = (self.store.video_of == self.videos[0]).sum() if self.method.crops_together else 1
+        return samples.reshape(-1, crops)
+
+    @cached_property
+    def _size(self) -> int:
+        size = min(self.batch_size, -(-len(self._units) // self.min_steps))
+        return max(size - size % 2, 2) if self.method.sampler == "paired" else size
+
+    def _is_violent(self, samples: Integers) -> Flags:
+        return self.violent[self.store.video_of[samples]]
+
+    def _drawn(self, units: Integers, random: np.random.Generator) -> Integers:
+        """(steps, half a batch, crops). None is drawn again until all have been."""
+        wanted = len(self) * self._size // 2
+        rounds = [random.permutation(units) for _ in range(-(-wanted // len(units)))]
+        return np.concatenate(rounds)[:wanted].reshape(len(self), self._size // 2, -1)
 
     def _parts(self, samples: Integers) -> Iterator[tuple[Integers, int]]:
-        """Each chunk's samples and length, longest first."""
-        samples = samples[np.argsort(-self.store.lengths[samples], kind="stable")]
-        while len(samples):
-            lengths = self.store.lengths[samples]
-            # Lengths are rounded up because oneDNN compiles a kernel for each shape.
-            step = LENGTH_STEP if self.padded else 1
-            length = -(-int(lengths[0]) // step) * step
-            count = len(samples) if self.padded else int((lengths == length).sum())
-            if self.device == "cpu":
-                count = min(count, max(CPU_CHUNK_ROWS // length, 1))
-            yield samples[:count], length
-            samples = samples[count:]
+        """Each part's samples and length. Parts of like lengths compute almost no padding."""
+        lengths, method = self.store.lengths, self.method
+        longest = int(lengths[samples].max())
+        if not method.separable or method.crops_together or self.device != "cpu":
+            yield samples, longest
+        elif method.sampler == "paired":
+            pairs, step = samples.reshape(2, -1), max(CPU_PART_ROWS // (2 * longest), 1)
+            for first in range(0, pairs.shape[1], step):
+                yield pairs[:, first : first + step].ravel(), longest
+        else:
+            samples = samples[np.argsort(-lengths[samples], kind="stable")]
+            while len(samples):
+                # Lengths are rounded up because oneDNN compiles a kernel for each shape.
+                length = min(-(-int(lengths[samples[0]]) // LENGTH_STEP) * LENGTH_STEP, longest)
+                count = max(CPU_PART_ROWS // length, 1)
+                yield samples[:count], length
+                samples = samples[count:]
+
+    def _load(
+        self, parts: Sequence[tuple[Integers, int]], reader: "CpuReader | GpuReader", epoch: int
+    ) -> list[Batch]:
+        store = self.store
+        numbers = [store.row_numbers(*part).reshape(len(store.rows), -1) for part in parts]
+        sizes = [each.shape[1] for each in numbers]
+        streams = [rows.split_with_sizes(sizes) for rows in reader.read(np.hstack(numbers))]
+        violent = int(self.violent[self.videos].sum())
+        return [
+            Batch(
+                streams=[rows.view(len(samples), length, -1) for rows in own],
+                lengths=self._on_device(store.lengths[samples]),
+                labels=self._on_device(self._is_violent(samples).astype(np.float32)),
+                classes=self._on_device(self.classes[store.video_of[samples]].astype(np.float32)),
+                crops=self._units.shape[1],
+                epoch=epoch,
+                training_videos=(len(self.videos) - violent, violent),
+            )
+            for (samples, length), *own in zip(parts, *streams, strict=True)
+        ]
 
     def _on_device(self, values: Array) -> Tensor:
         return torch.from_numpy(values).to(self.device, non_blocking=True)
 
     @cached_property
-    def _reader(self) -> CpuReader | GpuReader:
+    def _reader(self) -> "CpuReader | GpuReader":
         if self.device != "cpu":
             return GpuReader(self.store.rows, self.device)
-        return self._cpu_reader(min(self.size, len(self.samples)))
+        return self._cpu_reader(self._size * self._units.shape[1])
 
-    def _cpu_reader(self, samples: int) -> CpuReader:
-        return CpuReader(self.store.rows, samples * (int(self.store.lengths.max()) + LENGTH_STEP))
+    def _cpu_reader(self, samples: int) -> "CpuReader":
+        return CpuReader(self.store.rows, samples * int(self.store.lengths.max()))
+
+
+class CpuReader:
+    """Two batches take turns in the same memory. Fresh pages cost more than reading does."""
+
+    def __init__(self, streams: Sequence[Array], most_rows: int) -> None:
+        self._streams = streams
+        self._buffers = cycle(
+            [np.empty((most_rows, rows.shape[1]), np.float32) for rows in streams] for _ in range(2)
+        )
+
+    def read(self, numbers: Integers) -> list[Tensor]:
+        """A (rows, width) tensor for each stream's row numbers."""
+        return [
+            torch.from_numpy(rows.take(wanted, 0, out[: len(wanted)], "clip"))
+            for rows, wanted, out in zip(self._streams, numbers, next(self._buffers), strict=True)
+        ]
+
+
+class GpuReader:
+    """Keeps the store on the card if it fits, and otherwise sends it a batch at a time."""
+
+    def __init__(self, streams: Sequence[Array], device: str) -> None:
+        self._device = device
+        with warnings.catch_warnings(action="ignore"):  # That the store is read-only.
+            self._streams = [torch.from_numpy(rows) for rows in streams]
+        torch.cuda.empty_cache()  # An earlier run's store would count as in use.
+        free, _ = torch.cuda.mem_get_info(device)
+        if sum(rows.nbytes for rows in streams) < SHARE_OF_FREE_GPU_MEMORY * free:
+            # Room for all is taken at once, so that a run starting beside this one sees it gone.
+            room = [torch.empty_like(rows, device=device) for rows in self._streams]
+            self._streams = list(map(Tensor.copy_, room, self._streams))
+
+    def read(self, numbers: Integers) -> list[Tensor]:
+        batch = []
+        for rows, wanted in zip(self._streams, torch.from_numpy(numbers), strict=True):
+            out = rows.new_empty((len(wanted), rows.shape[1]), pin_memory=rows.is_cpu)
+            torch.index_select(rows, 0, wanted.to(rows.device, non_blocking=True), out=out)
+            batch.append(out.to(self._device, non_blocking=True))
+        return batch

@@ -16,7 +16,7 @@ from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.training.api import train
 
 if TYPE_CHECKING:
-    from xdeval.training.loop import Report
+    from xdeval.training.request import Report
 
 _WIDTHS = {"rgb": 64, "audio": 32}
 # Fights are only seen, shots only heard, and explosions both.

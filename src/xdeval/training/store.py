@@ -1,18 +1,19 @@
 """Training rows, packed once into a memory-mapped file for each stream."""
 
-import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from xdeval.arrays import Array, Integers
 from xdeval.assets import cache_folder
 from xdeval.errors import OutputError
 from xdeval.features import Progress
+from xdeval.features.identity import digest_of, file_stamps
 from xdeval.features.stored import StoredStream, StoredVideo
 
 FORMAT_VERSION = 1
@@ -30,8 +31,8 @@ class Store:
     video_of: Integers
 
     def row_numbers(self, samples: Integers, length: int) -> Integers:
-        """(streams, samples, length). A short sample repeats its last row."""
-        steps = np.minimum(np.arange(length), self.lengths[samples, None] - 1)
+        """(streams, samples, length). A short sample starts again."""
+        steps = np.arange(length) % self.lengths[samples, None]
         numbers: Integers = self.starts[:, samples, None] + steps
         return numbers
 
@@ -39,12 +40,17 @@ class Store:
 def open_store(
     videos: Sequence[StoredVideo],
     max_snippets: int,
+    segments: int = 0,
     folder: str | None = None,
     progress: Progress | None = None,
 ) -> Store:
-    """Only the rows that training reads are packed: at most `max_snippets` a video."""
+    """Only the rows that training reads are packed: at most `max_snippets` a video, or the means
+    of its `segments` parts. No video is cut into more parts than the longest has rows."""
     full = np.array([min(stream.rows for stream in video.streams) for video in videos])
     kept = np.minimum(full, max_snippets)
+    if segments:
+        kept = np.full_like(full, min(segments, full.max()))
+    rows_of = _averaged if segments else _thinned
     video_of = np.repeat(np.arange(len(videos)), [video.crops for video in videos])
     crop_of = np.arange(len(video_of)) - np.searchsorted(video_of, video_of)
     rows, starts = [], []
@@ -52,13 +58,19 @@ def open_store(
         crops = np.array([stream.crops for stream in streams])
         firsts = np.cumsum(crops * kept) - crops * kept
         starts.append(firsts[video_of] + crop_of % crops[video_of] * kept[video_of])
-        path = Path(folder or cache_folder() / "stores") / _name(streams, full, max_snippets)
+        path = Path(folder or cache_folder() / "stores") / _name(
+            streams, full, (max_snippets, segments)
+        )
         shape = (int((crops * kept).sum()), streams[0].width)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(path.with_name(f"{path.name.partition('.')[0]}-lock")):
+            with FileLock(_lock_of(path)):
                 if not path.exists() or path.stat().st_size != 4 * shape[0] * shape[1]:
-                    _pack(path, streams, full, kept, 4 * shape[0] * shape[1], progress)
+                    videos_rows = (
+                        rows_of(stream.load()[:, :length], count)
+                        for stream, length, count in zip(streams, full, kept, strict=True)
+                    )
+                    _pack(path, videos_rows, 4 * shape[0] * shape[1], len(streams), progress)
                 rows.append(np.asarray(np.memmap(path, np.float32, "r", shape=shape)))
         except OSError as error:
             raise OutputError(
@@ -67,27 +79,36 @@ def open_store(
     return Store(rows, np.array(starts), kept[video_of], video_of)
 
 
-def fingerprint(streams: Sequence[StoredStream]) -> str:
-    """Changes when any of the files does."""
-    stats = [array.path.stat() for stream in streams for array in stream.arrays]
-    return _digest([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
-
-
-def _name(streams: Sequence[StoredStream], full: Integers, max_snippets: int) -> str:
+def _name(streams: Sequence[StoredStream], full: Integers, sampling: object) -> str:
     """WHAT.WHEN.f32, so that a store can find the older ones that it replaces."""
-    paths = [str(array.path.absolute()) for stream in streams for array in stream.arrays]
+    paths = [array.path.absolute() for stream in streams for array in stream.arrays]
     cut = [stream.rows - rows for stream, rows in zip(streams, full.tolist(), strict=True)]
-    return f"v{FORMAT_VERSION}-{_digest([paths, cut, max_snippets])}.{fingerprint(streams)}.f32"
+    return f"v{FORMAT_VERSION}-{digest_of([paths, cut, sampling])}.{file_stamps(paths)}.f32"
+
+
+def _thinned(values: Array, count: int) -> Array:
+    return values.take(np.linspace(0, values.shape[1] - 1, count, dtype=int), axis=1)
+
+
+def _averaged(values: Array, count: int) -> Array:
+    """The means of equal parts, each of at least one row."""
+    edges = np.arange(count + 1) * values.shape[1] // count
+    sums: Array = np.add.reduceat(values, edges[:-1], axis=1)
+    return np.ascontiguousarray(sums / np.maximum(np.diff(edges), 1, dtype=np.float32)[:, None])
+
+
+def _lock_of(path: Path) -> Path:
+    return path.with_name(f"{path.name.partition('.')[0]}-lock")
 
 
 def _pack(
-    path: Path,
-    streams: Sequence[StoredStream],
-    full: Integers,
-    kept: Integers,
-    size: int,
-    progress: Progress | None,
+    path: Path, videos: Iterable[Array], size: int, count: int, progress: Progress | None
 ) -> None:
+    for draft in path.parent.glob("v*-*.part"):  # Left by a process that was killed, if unlocked.
+        with suppress(Timeout, OSError):
+            if _lock_of(draft) != _lock_of(path):
+                with FileLock(_lock_of(draft), timeout=0):
+                    draft.unlink()
     for stale in path.parent.glob(f"{path.name.partition('.')[0]}.*"):
         stale.unlink()
     if shutil.disk_usage(path.parent).free < size:
@@ -95,15 +116,10 @@ def _pack(
     draft = path.with_suffix(".part")
     try:
         with draft.open("wb") as file:
-            for done, (stream, rows, count) in enumerate(zip(streams, full, kept, strict=True), 1):
-                steps = np.linspace(0, rows - 1, count, dtype=int)
-                file.write(stream.load().take(steps, axis=1).data)
+            for done, rows in enumerate(videos, 1):
+                file.write(rows.data)
                 if progress:
-                    progress(done, len(streams))
+                    progress(done, count)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

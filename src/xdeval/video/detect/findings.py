@@ -65,7 +65,7 @@ class Findings:
         return {
             "format_version": FORMAT_VERSION,
             "detector": self.detector.detector.name,
-            **asdict(self.detector.info),
+            **{k: v for k, v in asdict(self.detector.info).items() if k != "training_videos"},
             "classes": list(self.detector.detector.classes),
             "streams": {choice.name: choice.spec.to_dict() for choice in self.detector.choices},
             "rule": asdict(self.rule) | {"off_threshold": self.rule.off},

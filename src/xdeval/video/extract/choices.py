@@ -11,7 +11,7 @@ from xdeval.detectors import Detector, Precision
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
 from xdeval.features.streams import EXTRACTION_VERSION, NAMED_STREAMS, StreamSpec, canonical
 from xdeval.files import PathLike
-from xdeval.timebase import SNIPPET_FRAMES, TimeBase
+from xdeval.timebase import SNIPPET_FRAMES
 from xdeval.video.decode.pictures import CROPS
 from xdeval.video.extract.backbones import BACKBONES
 from xdeval.video.extract.backbones.base import Backbone, PublishedBackbone
@@ -76,8 +76,8 @@ def streams_of_detector(
 ) -> list[StreamChoice]:
     """A stream with no spec is taken to be the benchmark's, if it has its name and width."""
     _check_options(crops, precision)
-    if detector.stride != SNIPPET_FRAMES:
-        rows = TimeBase.of_stride(detector.stride).describe("row")
+    if detector.time.stride != SNIPPET_FRAMES:
+        rows = detector.time.describe("row")
         raise InputError(
             f"{detector.name} was trained on {rows}, which xdeval does not extract; "
             "train it on features from `xdeval extract`"

@@ -1,0 +1,171 @@
+"""Test what a detector claims: that it is online, and that it uses each of its inputs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from xdeval.arrays import Array
+from xdeval.detectors.interface import Detector
+from xdeval.detectors.run import Inputs, Scoring, ScoringKeywords, score_inputs
+from xdeval.errors import InputError, naming
+from xdeval.evaluation.compare import compare_systems
+from xdeval.evaluation.measuring import RESAMPLES, Resampling
+from xdeval.evaluation.results import Comparison
+from xdeval.evaluation.systems import load_systems
+from xdeval.features import FeatureIndex, Progress, Sources, StoredVideo
+from xdeval.files import PathLike
+from xdeval.records import Result
+from xdeval.scores import ScoreSet
+
+VIDEOS = 8
+RANDOM_CUTS = 5
+MOST_SNIPPETS = 256
+# Shares of the video's largest score. A future of the same shape leaves a causal model's
+# arithmetic as it was, but a shorter video is rounded differently.
+REPLACED_TOLERANCE = 1e-6
+REMOVED_TOLERANCE = 1e-2
+RELATIVE_TOLERANCE = 1e-5
+AS_GIVEN = "as given"
+ONE_CROP = "first crop only"
+
+
+@dataclass(frozen=True)
+class Causality:
+    causal: bool
+    lookahead_snippets: int
+    """The farthest that a changed snippet lay ahead of a score that moved; 0 if none moved."""
+    tested_snippets: int
+    """The farthest lookahead that the trials could have shown."""
+    largest_change: float
+    video: str | None
+    """Where the farthest lookahead was seen."""
+    trials: int
+
+
+@dataclass(frozen=True)
+class Audit(Result):
+    detector: str
+    mode: str | None
+    causality: Causality
+    reliance: Comparison | None
+    """Each variant minus the plain run. None unless two or more labelled videos, one of them
+    violent, were scored."""
+
+    @property
+    def passed(self) -> bool:
+        """Only an online run can fail, since an offline one may look ahead."""
+        return self.mode == "offline" or self.causality.causal
+
+
+def audit_detector(
+    detector: Detector | PathLike,
+    features: Sources | FeatureIndex,
+    *,
+    resamples: int = RESAMPLES,
+    resample_by: str = "source",
+    seed: int = 0,
+    progress: Progress | None = None,
+    **options: Unpack[ScoringKeywords],
+) -> Audit:
+    """With `benchmark=None` there are no labels, so only causality is tested."""
+    if seed < 0:
+        raise InputError("`seed=` must be 0 or more")
+    scoring = Scoring.of(detector, features, **options)
+    causality, reliance = _probe_causality(scoring, seed=seed), None
+    if scoring.benchmark and len(scoring.videos) > 1 and scoring.benchmark.violent.any():
+        resampling = Resampling(scoring.benchmark, resamples, resample_by, seed)
+        variants = _score_variants(scoring, seed=seed, progress=progress)
+        reliance = compare_systems(load_systems(variants, benchmark=scoring.benchmark), resampling)
+    return Audit(scoring.detector.name, scoring.info.mode, causality, reliance)
+
+
+def _probe_causality(scoring: Scoring, *, seed: int) -> Causality:
+    """Change a video's future, and see whether the scores of its past move."""
+    random, scorer = np.random.default_rng(seed), scoring.scorer
+    chosen = _spread_over_lengths(scoring.videos)
+    clips = [
+        [np.array(rows[:, :MOST_SNIPPETS]) for rows in scoring.load(video)] for video in chosen
+    ]
+    leaks, cuts = [(0, 0.0, "")], []
+    for video, clip, donor in zip(chosen, clips, [*clips[1:], clips[0]], strict=True):
+        with naming(video.id):
+            original = scorer.mean(*clip)
+            if _moved(original, scorer.mean(*clip), REPLACED_TOLERANCE).size:
+                raise InputError(
+                    "the detector scored it differently twice, so no change can be traced to its "
+                    "input; switch off dropout, fix its seed, and keep no state between videos"
+                )
+            last = len(original) - 1
+            for cut in sorted({1, last, *random.integers(1, last + 1, RANDOM_CUTS).tolist()}):
+                for changed, tolerance in _other_futures(clip, donor, cut, random):
+                    past = scorer.mean(*changed)[:cut]
+                    cuts.append(cut)
+                    if (moved := _moved(original, past, tolerance)).size:
+                        change = float(abs(past - original[:cut]).max())
+                        leaks.append((cut - int(moved[0]), change, video.id))
+    lookahead, _, where = max(leaks)
+    largest = max(change for _, change, _ in leaks)
+    return Causality(lookahead == 0, lookahead, max(cuts), largest, where or None, len(cuts))
+
+
+def _borrowed(donor: Array, like: Array) -> Array:
+    """Another video's stream, cut or repeated to the shape of this one."""
+    crops, rows = (np.arange(like.shape[axis]) % donor.shape[axis] for axis in (0, 1))
+    result: Array = donor[crops[:, None], rows]
+    return result
+
+
+def _spread_over_lengths(videos: Sequence[StoredVideo]) -> list[StoredVideo]:
+    usable = [video for video in videos if min(stream.rows for stream in video.streams) > 1]
+    if not usable:
+        raise InputError("no video has two snippets, so none has a future; give longer videos")
+    usable.sort(key=lambda video: -video.snippets)
+    places = np.linspace(0, len(usable), VIDEOS, endpoint=False).astype(int)
+    return [usable[place] for place in np.unique(places)]
+
+
+def _other_futures(
+    clip: list[Array], donor: list[Array], cut: int, random: np.random.Generator
+) -> Iterator[tuple[list[Array], float]]:
+    """The clip from `cut` on: taken from another video, replaced by loud noise, and removed."""
+    pasts, futures = [rows[:, :cut] for rows in clip], [rows[:, cut:] for rows in clip]
+    swapped = [_borrowed(other, rows) for other, rows in zip(donor, futures, strict=True)]
+    noise = [random.random(rows.shape, np.float32) * (abs(rows).max() or 1) for rows in futures]
+    for others in (swapped, noise):
+        pairs = zip(pasts, others, strict=True)
+        yield [np.concatenate(pair, axis=1) for pair in pairs], REPLACED_TOLERANCE
+    yield pasts, REMOVED_TOLERANCE
+
+
+def _moved(original: Array, past: Array, tolerance: float) -> Array:
+    allowed = tolerance * abs(original).max()
+    same = np.isclose(past, original[: len(past)], rtol=RELATIVE_TOLERANCE, atol=allowed)
+    return np.flatnonzero(~same)
+
+
+def _score_variants(
+    scoring: Scoring, *, seed: int, progress: Progress | None
+) -> dict[str, ScoreSet]:
+    """The plain run, a run with each stream borrowed from another video, and one on one crop."""
+    # Each video borrows from the one before it in a random cycle. Labels play no part.
+    cycle = [
+        scoring.videos[i] for i in np.random.default_rng(seed).permutation(len(scoring.videos))
+    ]
+    donors = {video.id: cycle[place - 1] for place, video in enumerate(cycle)}
+    names = [AS_GIVEN, *(f"{name} from another video" for name in scoring.detector.streams)]
+    names += [ONE_CROP] * any(video.crops > 1 for video in scoring.videos)
+
+    def variants(video: StoredVideo) -> list[Inputs]:
+        inputs = [streams := scoring.load(video)]
+        for place, donor in enumerate(donors[video.id].streams):
+            other = _borrowed(donor.load(), streams[place])
+            inputs.append([*streams[:place], other, *streams[place + 1 :]])
+        return inputs + [[stream[:1] for stream in streams]] * (ONE_CROP in names)
+
+    by_video = score_inputs(variants, scoring.videos, scoring.scorer, progress)
+    return {
+        name: scoring.score_set({video: scores[at] for video, scores in by_video.items()})
+        for at, name in enumerate(names)
+    }

@@ -1,0 +1,87 @@
+"""The videos that a detector was trained on, so that it is not tested on them unawares."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from xdeval.assets import find_on_disk
+from xdeval.benchmark import Labels
+from xdeval.benchmark.catalog import DATASETS
+from xdeval.benchmark.ids import codes_of, join_key
+from xdeval.benchmark.loading import training_ids
+from xdeval.features import StoredVideo
+from xdeval.features.identity import fingerprint
+from xdeval.features.provenance import read_record, record_path
+
+
+class Marks(NamedTuple):
+    """What a video is known by."""
+
+    id: str
+    checksum: str = ""
+    """Of the video's file, where xdeval extracted the features."""
+    fingerprint: str = ""
+    """Of its features."""
+
+    @classmethod
+    def of(cls, video: StoredVideo) -> "Marks":
+        record = read_record(record_path(video.streams[0].arrays[0].path))
+        return cls(video.id, record.video_checksum if record else "", fingerprint(video))
+
+
+@dataclass(frozen=True)
+class TrainingVideos:
+    videos: tuple[Marks, ...] = ()
+    split_of: tuple[str, ...] = ()
+    """Benchmarks whose official split they follow. A video that one of them lists on both sides,
+    under two names, is that benchmark's own affair."""
+    all_of_xd_violence: bool = False
+    """True for a released detector, whose videos are looked up only when they could matter."""
+
+    def __or__(self, other: "TrainingVideos") -> "TrainingVideos":
+        return TrainingVideos(
+            tuple(dict.fromkeys(self.videos + other.videos)),
+            tuple(dict.fromkeys(self.split_of + other.split_of)),
+            self.all_of_xd_violence or other.all_of_xd_violence,
+        )
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "TrainingVideos":
+        videos = tuple(Marks(*map(str, marks)) for marks in values.get("videos", ()))
+        return cls(
+            videos, tuple(values.get("split_of", ())), bool(values.get("all_of_xd_violence"))
+        )
+
+    def has(self, video: str, checksum: str = "", fingerprint: str = "") -> bool:
+        """By its content, or by its id unless the checksums show two videos of one name."""
+        if not self._contents.isdisjoint((checksum, fingerprint)):
+            return True
+        return any(not (own and checksum) for own in self._checksums.get(join_key(video), ()))
+
+    def among(self, videos: Sequence[StoredVideo], labels: Labels | None) -> list[str]:
+        """The ids of those that are training videos. `labels` are those of the test, if any."""
+        pinned = labels is not None and labels.is_pinned
+        listed: set[str] = set()
+        if self.all_of_xd_violence and not pinned and any(codes_of(each.id) for each in videos):
+            dataset = DATASETS["xd-violence"]
+            # Scoring without labels is no test yet, and must not need a download.
+            if labels or (dataset.training_list and find_on_disk(dataset.training_list)):
+                listed = set(map(join_key, training_ids(dataset)))
+        by_name = not self.videos or (
+            pinned and labels is not None and labels.name in self.split_of
+        )
+        marks: Iterable[Marks] = (Marks(v.id) if by_name else Marks.of(v) for v in videos)
+        return [each.id for each in marks if self.has(*each) or join_key(each.id) in listed]
+
+    @cached_property
+    def _contents(self) -> set[str]:
+        return {mark for video in self.videos for mark in video[1:] if mark}
+
+    @cached_property
+    def _checksums(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for video in self.videos:
+            by_name[join_key(video.id)].append(video.checksum)
+        return by_name

@@ -1,1 +1,0 @@
-"""The detectors' PyTorch modules. Importing any file here imports PyTorch."""

@@ -1,0 +1,205 @@
+"""Run a detector over features: check all that can be checked, then load and score each video."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from xdeval.arrays import Array
+from xdeval.benchmark import Benchmark
+from xdeval.benchmark.loading import LabelChoice, LabelKeywords
+from xdeval.detectors.interface import Detector, Mode, Precision, Scorer
+from xdeval.detectors.loading import load_detector
+from xdeval.errors import InputError, naming
+from xdeval.features import (
+    FeatureIndex,
+    Progress,
+    Sources,
+    StoredVideo,
+    find_features,
+    select_videos,
+)
+from xdeval.features.provenance import require_same_weights, time_of
+from xdeval.features.selection import closest_grid
+from xdeval.files import PathLike
+from xdeval.runs import Run
+from xdeval.scores import ScoreSet, SystemInfo
+from xdeval.scores.score_set import VIOLENCE
+from xdeval.timebase import TimeBase
+
+# Over 18 hours at 24 fps. The time of an offline run grows with the square of the length.
+MAX_OFFLINE_SNIPPETS = 100_000
+
+Inputs = list[Array]
+"""A (crops, snippets, width) array for each stream."""
+
+
+class ScoringKeywords(LabelKeywords, total=False):
+    """The options of `Scoring.of`, which runs and audits share."""
+
+    benchmark: Benchmark | str | None
+    mode: Mode | None
+    window: int | None
+    streams: Mapping[str, int] | str | None
+    stride: int | None
+    partial: bool
+    device: str | None
+    allow_training_videos: bool
+
+
+def run_detector(
+    detector: Detector | PathLike,
+    features: Sources | FeatureIndex,
+    *,
+    precision: Precision = "float32",
+    progress: Progress | None = None,
+    **options: Unpack[ScoringKeywords],
+) -> ScoreSet:
+    """Score a benchmark's test videos, or with `benchmark=None`, every video found."""
+    return Scoring.of(detector, features, precision=precision, **options).run(progress)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A detector in one mode with its videos, all checked before any is scored."""
+
+    detector: Detector
+    scorer: Scorer
+    info: SystemInfo
+    videos: list[StoredVideo]
+    time: TimeBase
+    benchmark: Benchmark | None
+    """Cut down to `videos`."""
+
+    @classmethod
+    def of(
+        cls,
+        source: Detector | PathLike,
+        features: Sources | FeatureIndex,
+        *,
+        mode: Mode | None = None,
+        window: int | None = None,
+        streams: Mapping[str, int] | str | None = None,
+        partial: bool = False,
+        device: str | None = None,
+        precision: Precision = "float32",
+        allow_training_videos: bool = False,
+        **given: Any,
+    ) -> "Scoring":
+        """A run brings its own labels and time base, in all that is not `given`."""
+        stated = TimeBase.of_stride(given.pop("stride")) if "stride" in given else None
+        index, detector = find_features(features), load_detector(source, streams=streams)
+        scorer = detector.scorer(mode, window=window, device=device, precision=precision)
+        info = detector.info(detector.choose_mode(mode, window))
+        time = time_of(index, detector.streams, stated or detector.time)
+        run = next(iter(Run.find(source)), None)
+        benchmark = _test_set(run, given, time)
+        videos = select_videos(
+            index, detector.streams, benchmark=benchmark, time=time, partial=partial
+        )
+        require_same_weights(detector.name, detector.specs, videos)
+        longest = max(videos, key=lambda video: video.snippets)
+        if info.mode == "offline" and longest.snippets > MAX_OFFLINE_SNIPPETS:
+            raise InputError(
+                f"{longest.id}: has {longest.snippets:,} snippets, over the offline limit of "
+                f"{MAX_OFFLINE_SNIPPETS:,}; cut it into parts, or run online"
+            )
+        info = replace(info, training_videos=tuple(detector.trained_on.among(videos, benchmark)))
+        if benchmark:
+            benchmark = benchmark.only({video.id for video in videos})
+            with naming(detector.name):
+                info = info.tested_on(info.training_videos, allowed=allow_training_videos)
+        return cls(detector, scorer, info, videos, time, benchmark)
+
+    def run(self, progress: Progress | None = None) -> ScoreSet:
+        found = score_inputs(lambda video: [self.load(video)], self.videos, self.scorer, progress)
+        return self.score_set({video: columns for video, (columns,) in found.items()})
+
+    def load(self, video: StoredVideo) -> Inputs:
+        streams = video.load()
+        with naming(video.id):
+            self.detector.require_scale(*streams)
+        return streams
+
+    def score_set(self, columns: Mapping[str, Array]) -> ScoreSet:
+        """Where a stream was a row long or short, the last score is cut or held."""
+        counts = np.array([video.snippets for video in self.videos])
+        if self.benchmark:
+            counts = closest_grid(counts, self.benchmark, [self.time]).counts
+        values = {
+            video.id: columns[video.id].take(np.arange(count), axis=0, mode="clip")
+            for video, count in zip(self.videos, counts, strict=True)
+        }
+        classes = (VIOLENCE, *self.detector.classes)
+        scores = ScoreSet(values, time=self.time, info=self.info, classes=classes)
+        return scores if self.detector.classes else scores.of_class(0)
+
+
+def _test_set(run: Run | None, given: Mapping[str, Any], time: TimeBase) -> Benchmark | None:
+    choice = LabelChoice(**given)
+    if choice.fps is not None and not choice.annotations:
+        raise InputError("`fps=` is the rate of your own labels; give `annotations=` too")
+    if given.get("benchmark", "") is not None:
+        return run.benchmark(choice, time) if run else Benchmark.of(choice.load(time))
+    if choice.annotations:
+        raise InputError("`benchmark=None` uses no labels; leave out that or `annotations=`")
+    return None
+
+
+def score_inputs(
+    inputs_of: Callable[[StoredVideo], list[Inputs]],
+    videos: Sequence[StoredVideo],
+    scorer: Scorer,
+    progress: Progress | None,
+) -> dict[str, list[Array]]:
+    """The columns of each input of each video, on as many threads as the scorer allows."""
+
+    def work(group: list[StoredVideo]) -> dict[str, list[Array]]:
+        inputs = {video.id: inputs_of(video) for video in group}
+        scores, found = scorer.means([each for own in inputs.values() for each in own]), {}
+        for video, own in inputs.items():
+            with _blaming(video):
+                found[video] = [next(scores) for _ in own]
+        return found
+
+    groups = _groups(videos, scorer.rows_together)
+    results: dict[str, list[Array]] = {}
+    done, total = 0, sum(video.snippets for video in videos)
+    with scorer.workers(len(groups)) as count, ThreadPoolExecutor(count) as pool:
+        # One worker is this thread, where a user's debugger and thread-local settings are.
+        outcomes = (pool.map if count > 1 else map)(work, groups)
+        try:
+            for group, outcome in zip(groups, outcomes, strict=True):
+                results |= outcome
+                done += sum(video.snippets for video in group)
+                if progress:
+                    progress(done, total)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return results
+
+
+def _groups(videos: Sequence[StoredVideo], most_rows: int) -> list[list[StoredVideo]]:
+    """Longest first: later videos reuse its memory, and none is left running alone at the end."""
+    groups: list[list[StoredVideo]] = []
+    room = 0
+    for video in sorted(videos, key=lambda video: -video.snippets):
+        if video.crops > room:
+            groups.append([])
+            room = most_rows // video.snippets
+        groups[-1].append(video)
+        room -= video.crops
+    return groups
+
+
+@contextmanager
+def _blaming(video: str) -> Iterator[None]:
+    try:
+        with naming(video):
+            yield
+    except Exception as error:  # A fault in the user's own code keeps its traceback.
+        error.add_note(f"while scoring {video}")
+        raise

@@ -1,0 +1,181 @@
+"""What a method is: a network with its settings, its loss and the way that its batches are made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+
+from xdeval.errors import InputError
+from xdeval.methods.losses import top_k_loss
+from xdeval.methods.outputs import read_logits
+from xdeval.methods.settings import Settings, parameters_of
+from xdeval.scores.score_set import Mode
+
+Terms = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a network is built for."""
+
+    streams: Mapping[str, int]
+    """Each stream's name and width, in the order of `forward`'s arguments."""
+    classes: tuple[str, ...] = ()
+    """The kinds of violence that the training labels name, if any."""
+
+    @property
+    def width(self) -> int:
+        return sum(self.streams.values())
+
+    def two_widths(self) -> tuple[int, int]:
+        """For a network that treats pictures and sound differently."""
+        if len(self.streams) != 2:
+            raise InputError("this network takes two streams, pictures first; change `streams=`")
+        first, second = self.streams.values()
+        return first, second
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """A sample is one crop of one video. One that is shorter than the rest repeats its rows."""
+
+    streams: list[Tensor]
+    """Each is (samples, snippets, width)."""
+    lengths: Tensor
+    """(samples,): the snippets before any repeat."""
+    labels: Tensor
+    """(samples,): 1 for a violent video, and 0 for a normal one."""
+    classes: Tensor
+    """(samples, classes): 1 for each of the task's classes that the video has."""
+    crops: int = 1
+    """With `crops_together`, this many samples in a row are the crops of one video."""
+    epoch: int = 1
+    training_videos: tuple[int, int] = (1, 1)
+    """How many normal and violent videos there are to train on, in all batches."""
+
+    @property
+    def real(self) -> Tensor:
+        """(samples, snippets): False for the repeated rows."""
+        steps = torch.arange(self.streams[0].shape[1], device=self.lengths.device)
+        return steps < self.lengths[:, None]
+
+    def rows(self) -> Tensor:
+        """(rows, width): every row but the repeated ones, with the streams side by side."""
+        real = self.real
+        return torch.cat([stream[real] for stream in self.streams], dim=1)
+
+
+class Method(nn.Module):
+    """Subclass this, and write `forward`. All else has a default.
+
+    `forward` takes a (samples, snippets, width) tensor for each stream. It returns logits of shape
+    (samples, snippets), or a dict with those under "logits" and anything else that the loss needs.
+    The constructor's parameters after `task` are the method's own settings.
+
+    If `forward` takes `lengths`, it promises to ignore the rows past them, to leave its input as
+    it is and to keep no state. Several videos are then scored at once, on several threads.
+    """
+
+    causal: bool = False
+    """Whether no score depends on a later snippet. `xdeval audit` tests this."""
+    history: int | None = None
+    """How many past snippets an online score depends on, if there is a limit."""
+    warm_up: int = 0
+    """How many of a video's first online scores run high."""
+    per_class: bool = False
+    """Whether it gives (samples, snippets, classes), in place of logits or as "class_logits"."""
+    output: int | str | None = None
+    """Where the logits are, if `forward` returns several tensors of their shape."""
+    returns: Literal["logits", "probabilities"] | None = None
+    """None has it found out, by trying whether any weights can take the output beyond 0 to 1."""
+
+    sampler: ClassVar[Literal["shuffled", "paired", "normal"]] = "shuffled"
+    """A paired batch has as many normal videos, first, as violent ones. "normal" has no others."""
+    crops_together: ClassVar[bool] = False
+    """Whether a batch holds all the crops of its videos. `batch_size` then counts videos."""
+    separable: ClassVar[bool] = False
+    """Whether the loss is a mean over samples (or pairs) that never affect each other, with no
+    random numbers but those of our Dropout. A batch is then computed in parts, on all cores."""
+    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {"default": {}}
+    """Named sets of settings. The first is the default, or "small" for the user's own videos."""
+    unused_settings: ClassVar[tuple[str, ...]] = ()
+    """Fields of Settings that have no effect on it, and so are refused."""
+
+    authors_layers: ClassVar[Mapping[str, str]] = {}
+    """Our name for each layer or parameter, and the name in its authors' checkpoints."""
+    authors_streams: ClassVar[Mapping[str, int]] = {}
+    """What such a checkpoint takes, unless the user says otherwise."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+
+    @property
+    def modes(self) -> tuple[Mode, ...]:
+        """A method with both modes also writes `online_logits`."""
+        return ("online",) if self.causal else ("offline",)
+
+    @property
+    def network(self) -> nn.Module:
+        """The module whose weights are saved."""
+        return self
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those that it scores."""
+        return self.task.classes if self.per_class else ()
+
+    @property
+    def takes_lengths(self) -> bool:
+        return "lengths" in parameters_of(self.forward)
+
+    def logits(self, *streams: Tensor, **lengths: Tensor) -> Tensor:
+        """(samples, snippets), or with classes (samples, snippets, 1 + classes), overall first."""
+        return read_logits(self, self(*streams, **lengths), streams[0].shape[:2])
+
+    def online_logits(self, *streams: Tensor, **lengths: Tensor) -> Tensor:
+        return self.logits(*streams, **lengths)
+
+    def step(self, *streams: Tensor, past: Any) -> tuple[Tensor, Any]:
+        """The online logits of the next snippets, and the `past` to give with those after them.
+
+        A method need not write this. Without it, a stream's last `history` rows are scored again.
+        """
+        raise NotImplementedError
+
+    def initialise(self, sample: Batch) -> None:
+        """Set the first weights, given some of the training videos. Fine-tuning skips this."""
+
+    def loss(self, batch: Batch) -> Terms:
+        """Named terms, whose means are logged. "loss" is minimised, or without it, their sum."""
+        lengths = {"lengths": batch.lengths} if self.takes_lengths else {}
+        logits = self.logits(*batch.streams, **lengths)
+        if not self.classes:
+            return {"loss": top_k_loss(logits, batch.real, batch.labels)}
+        overall, *others = logits.unbind(2)
+        columns = (batch.classes[:, self.task.classes.index(name)] for name in self.classes)
+        each = [top_k_loss(own, batch.real, has) for own, has in zip(others, columns, strict=True)]
+        return {
+            "violence": top_k_loss(overall, batch.real, batch.labels),
+            "classes": torch.stack(each).mean(dim=0),
+        }
+
+    def optimizer(self, settings: Settings) -> torch.optim.Optimizer | None:
+        """None says that `loss` updates the weights itself. Such a run restarts when resumed."""
+        return torch.optim.Adam(
+            self.parameters(),
+            settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+
+    def rate_factor(self, settings: Settings, epochs_done: float) -> float:
+        """What the optimiser's first rates are multiplied by, for the next step."""
+        return float(0.1 ** sum(epochs_done >= after for after in settings.decay_after))
+
+    @classmethod
+    def from_authors(cls, name: str, tensor: Tensor) -> Tensor:
+        """A tensor of the authors' checkpoint, laid out as our parameter of this name is."""
+        return tensor

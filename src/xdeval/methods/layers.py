@@ -1,0 +1,124 @@
+"""Layers over (batch, snippets, width) tensors."""
+
+import math
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from xdeval.accel.devices import working_precision
+from xdeval.accel.linear import Activation, linear
+
+# oneDNN compiles and keeps a kernel (0.3 ms, 0.5 MB) for each shape, so lengths are rounded up.
+LENGTH_STEP = 16
+
+
+class Dense(nn.Linear):
+    def __init__(self, inputs: int, outputs: int, then: Activation = "none", *, bias: bool = True):
+        super().__init__(inputs, outputs, bias=bias)
+        self.then = then
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias, self.then)
+
+
+class Taps(nn.Conv1d):
+    """A convolution in time, applied to the output of `windows`.
+
+    It is a matrix product because cuDNN would round a convolution's inputs to TF32.
+    """
+
+    @property
+    def matrix(self) -> Tensor:
+        return self.weight.mT.flatten(1)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.matrix, self.bias)
+
+
+def stacked(*streams: Tensor) -> Tensor:
+    """The streams side by side, in the working precision. At inference, zero rows may follow."""
+    batch, snippets, _ = streams[0].shape
+    widths = [stream.shape[2] for stream in streams]
+    exact = torch.is_grad_enabled() or snippets < LENGTH_STEP
+    result = streams[0].new_empty(
+        (batch, snippets if exact else rounded_up(snippets), sum(widths)),
+        dtype=working_precision(streams[0]),
+    )
+    result[:, snippets:] = 0
+    for stream, end in zip(streams, accumulate(widths), strict=True):
+        result[:, :snippets, end - stream.shape[2] : end] = stream
+    return result
+
+
+def rounded_up(snippets: float) -> int:
+    return math.ceil(snippets / LENGTH_STEP) * LENGTH_STEP
+
+
+def real_rows(rows: Tensor, lengths: Tensor | int) -> Tensor:
+    """(batch, snippets, 1): one for a snippet, and zero for padding."""
+    ends = lengths if isinstance(lengths, int) else lengths[:, None]
+    real = torch.arange(rows.shape[1], device=rows.device) < ends
+    return real.float().expand(len(rows), -1)[..., None]
+
+
+def key_mask(keys: Tensor, lengths: Tensor | None) -> Tensor | None:
+    """(batch, 1, 1, snippets) for attention: False for padding."""
+    return None if lengths is None else real_rows(keys, lengths).bool().mT[:, None]
+
+
+def windows(rows: Tensor, *, before: int, after: int) -> Tensor:
+    """Each row side by side with its neighbours, earliest first, and zeros past the ends."""
+    padded = functional.pad(rows, (0, 0, before, after))
+    return torch.cat([padded[:, at : at + rows.shape[1]] for at in range(before + 1 + after)], 2)
+
+
+def xavier(module: nn.Module) -> None:
+    for parameter in module.parameters():
+        if parameter.ndim > 1:
+            nn.init.xavier_uniform_(parameter)
+
+
+class ThreeTaps(nn.Module):
+    """A centred convolution in time of width 3, as one product whose parts are then shifted."""
+
+    def __init__(self, inputs: int, outputs: int, dilation: int = 1, *, bias: bool = True) -> None:
+        super().__init__()
+        usual = nn.Conv1d(inputs, outputs, 3, bias=bias)
+        self.weight = nn.Parameter(taps_side_by_side(usual.weight.detach()))
+        self.bias, self.dilation = usual.bias, dilation
+        self.xavier_gain = math.sqrt((inputs + 3 * outputs) / (3 * inputs + 3 * outputs))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        result: Tensor = _ShiftedSum.apply(linear(rows, self.weight), self.dilation)  # type: ignore[no-untyped-call]
+        return result if self.bias is None else result.add_(self.bias)
+
+
+def taps_side_by_side(weight: Tensor) -> Tensor:
+    """A Conv1d's (outputs, inputs, taps) as (taps * outputs, inputs). Others are left alone."""
+    return weight.permute(2, 0, 1).flatten(0, 1).contiguous() if weight.ndim == 3 else weight
+
+
+class _ShiftedSum(torch.autograd.Function):
+    """Autograd would fill a whole tensor with zeros for each slice."""
+
+    @staticmethod
+    def forward(ctx: Any, taps: Tensor, reach: int) -> Tensor:
+        ctx.reach = reach
+        before, own, after = taps.chunk(3, dim=2)
+        result = own.clone(memory_format=torch.contiguous_format)
+        result[:, reach:] += before[:, :-reach]
+        result[:, :-reach] += after[:, reach:]
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        reach, (samples, snippets, width) = ctx.reach, gradient.shape
+        taps = gradient.new_empty(samples, snippets, 3 * width)
+        before, own, after = taps.chunk(3, dim=2)
+        own.copy_(gradient)
+        before[:, :-reach], before[:, -reach:] = gradient[:, reach:], 0
+        after[:, reach:], after[:, :reach] = gradient[:, :-reach], 0
+        return taps, None

@@ -1,0 +1,122 @@
+"""How well a detector tells whole videos apart, on videos that it was not trained on.
+
+A video's score is its highest, so it is flagged exactly when some snippet reaches the threshold.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from xdeval.arrays import Array, Flags, Floats, Integers
+from xdeval.metrics.bootstrap import Interval, draw_weights, interval, resample
+from xdeval.metrics.curves import curve
+from xdeval.records import Result
+from xdeval.training.split import assign_folds
+
+RESAMPLES = 1000
+DEFAULT_THRESHOLD = 0.5
+# Resampling fewer groups than this says little, so the videos are resampled instead.
+_FEWEST_GROUPS = 5
+
+
+@dataclass(frozen=True)
+class Mistake:
+    video: str
+    violent: bool
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate(Result):
+    """Figures are in percent."""
+
+    held_out: str
+    """Such as "the test split" or "5 folds"."""
+    videos: int
+    groups: int
+    roc_auc: float
+    interval: Interval | None
+    better_than_chance: bool
+    precision: float | None
+    """None if no video was flagged."""
+    recall: float
+    caught: int
+    missed: int
+    false_alarms: int
+    passed: int
+    """Normal videos that were not flagged."""
+    mistakes: tuple[Mistake, ...]
+    """The most confident first."""
+    trained_on_test: bool = False
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Estimate":
+        mistakes = tuple(Mistake(**each) for each in values["mistakes"])
+        ends = values["interval"] and tuple(values["interval"])
+        return cls(**{**values, "mistakes": mistakes, "interval": ends})
+
+
+def choose_threshold(scores: Floats, violent: Flags) -> float:
+    """Where false alarms and misses are equally likely. It varies less than the best accuracy's."""
+    if len(set(violent.tolist())) < 2 or len(levels := np.unique(scores)) < 2:
+        return DEFAULT_THRESHOLD
+    logits = logit(levels.clip(1e-15, 1 - 1e-15))
+    between = expit((logits[1:] + logits[:-1]) / 2)
+    misses, passes = (
+        np.searchsorted(np.sort(scores[side]), between) / side.sum() for side in (violent, ~violent)
+    )
+    gaps = abs(misses - (1 - passes))
+    return float(np.median(between[gaps <= gaps.min() + 1e-12]))
+
+
+def thresholds_from_others(scores: Floats, violent: Flags, groups: Integers) -> Floats:
+    """For each video, a threshold chosen without its group, so that precision is held out too."""
+    folds = assign_folds(groups, violent, 5)
+    each = [choose_threshold(scores[folds != at], violent[folds != at]) for at in range(5)]
+    thresholds: Floats = np.array(each)[folds]
+    return thresholds
+
+
+def estimate(
+    held_out: str,
+    videos: Sequence[str],
+    scores: Floats,
+    violent: Flags,
+    groups: Integers,
+    thresholds: Array | float,
+) -> Estimate | None:
+    """None unless there are both violent and normal videos."""
+    from scipy.stats import mannwhitneyu
+
+    if len(set(violent.tolist())) < 2:
+        return None
+    numbers = np.unique(groups, return_inverse=True)[1]
+    units = numbers if numbers.max() + 1 >= _FEWEST_GROUPS else np.arange(len(videos))
+    weights = draw_weights(units.max() + 1, RESAMPLES, 0)
+    ones = np.ones(len(videos), np.int64)
+    ends = interval(resample(scores, violent.astype(np.int64), ones, units, weights)["roc_auc"])
+    # A few videos in the right order give an interval of no width, so luck is tested too.
+    by_luck = mannwhitneyu(scores[violent], scores[~violent], alternative="greater").pvalue
+    flagged = scores >= thresholds
+    caught, alarms = int((flagged & violent).sum()), int((flagged & ~violent).sum())
+    wrong = sorted(
+        np.flatnonzero(flagged != violent).tolist(), key=lambda at: -abs(violent[at] - scores[at])
+    )
+    return Estimate(
+        held_out=held_out,
+        videos=len(videos),
+        groups=int(numbers.max() + 1),
+        roc_auc=curve(scores, violent).roc_auc,
+        interval=ends,
+        better_than_chance=bool(ends and ends[0] > 50 and by_luck < 0.025),
+        precision=100 * caught / (caught + alarms) if caught + alarms else None,
+        recall=100 * caught / int(violent.sum()),
+        caught=caught,
+        missed=int(violent.sum()) - caught,
+        false_alarms=alarms,
+        passed=int((~violent).sum()) - alarms,
+        mistakes=tuple(Mistake(videos[at], bool(violent[at]), float(scores[at])) for at in wrong),
+    )

@@ -1,0 +1,214 @@
+"""A run never reports a stale or a leaked figure, and never destroys a file."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xdeval
+from xdeval.files import write_text
+from xdeval.runs import Run
+from xdeval.training.demo import write_features
+
+MODULE = """
+import torch, xdeval
+from helpers import SIGN
+
+class Net(torch.nn.Linear):
+    def forward(self, rgb):
+        return SIGN * super().forward(rgb)  # As it was.
+
+def make():
+    return xdeval.torch_detector(Net(64, 1), streams={"rgb": 64})
+"""
+
+
+@pytest.fixture
+def train(here):
+    write_features(here, training_videos=8, test_videos=6)
+    Path("mine.py").write_text(MODULE)
+    Path("helpers.py").write_text("SIGN = +1")
+
+    def function(out="run", detector="mine:make", **options):
+        usual = {"annotations": "test-labels.csv", "epochs": 2}
+        return xdeval.train(detector, "features", out, **usual | options)
+
+    return function
+
+
+def rgb(number):
+    return sorted(Path("features/rgb").iterdir())[number]
+
+
+def spoil_the_end(path):
+    values = np.load(path)
+    values[-1, -1] += 1
+    np.save(path, values)
+
+
+def edit(name, old, new):
+    Path(name).write_text(Path(name).read_text().replace(old, new))
+
+
+def files(folder):
+    return {str(p): p.read_bytes() for p in Path(folder).glob("[!.]*") if p.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda train: edit("mine.py", "SIGN *", "-SIGN *"), "other code"),
+        (lambda train: edit("helpers.py", "+1", "-1"), "other code"),
+        (lambda train: spoil_the_end(rgb(3)), "other training features"),
+        (lambda train: spoil_the_end(rgb(-1)), "other test features"),
+        (lambda train: train("first", epochs=3, overwrite=True), "other first weights"),
+        (lambda train: train("first", select="test", epochs=1, overwrite=True), "first weights"),
+    ],
+)
+def test_a_finished_run_knows_all_that_it_was_made_from(train, change, message, monkeypatch):
+    monkeypatch.setattr("xdeval.features.identity._REMEMBERED_FROM_BYTES", 0)
+    init = {"init": train("first", epochs=1).folder} if "weights" in message else {}
+    before = train(**init)
+    edit("mine.py", "# As it was.", "")
+    os.utime(rgb(0))
+    assert train(**init) == before
+    change(train)
+    with pytest.raises(xdeval.InputError, match=f"{message}.*`overwrite=True`"):
+        train(**init)
+    train(overwrite=True, **init)
+    saved, again = xdeval.evaluate("run"), xdeval.run_detector("run", "features")
+    assert xdeval.evaluate(again, annotations="test-labels.csv").ap == pytest.approx(saved.ap)
+
+
+def test_weights_are_not_run_through_changed_code(train):
+    train()
+    edit("mine.py", "def make", "UNUSED = 1\ndef make")
+    assert xdeval.load_detector("run").modes == ("offline",)
+    edit("helpers.py", "+1", "-1")
+    with pytest.raises(xdeval.InputError, match="has changed since these weights"):
+        xdeval.load_detector("run")
+
+
+def leaky_labels(video):
+    frames = 16 * len(np.load(f"features/rgb/{video}.npy")) + 1
+    write_text("leaky.csv", Path("test-labels.csv").read_text() + f"{video},{frames},,\n")
+    return "leaky.csv"
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_training_videos_are_refused_as_test_videos(cli, train, renamed):
+    train("first")
+    video = rgb(0).stem
+    if renamed:
+        rgb(0).rename(f"features/rgb/{(video := 'Copy__#0_label_A')}.npy")
+    labels, refusal = leaky_labels(video), f"trained on 1 of the test videos \\({video[:4]}"
+    with pytest.raises(xdeval.InputError, match=refusal):
+        train("tuned", init="first", annotations=labels)
+    tuned = train("tuned", init="first", annotations=labels, allow_training_videos=True)
+    assert tuned.evaluations["offline"].trained_on_test
+    assert "trained:on-test" in cli("eval", "tuned").out
+
+    command = ["run", "tuned", "--features", "features"]
+    assert cli(*command, "--split", "all", "--out", "all.npz").status == 0
+    for arguments in (command, ["audit", *command[1:]], ["eval", "all.npz", "--partial"]):
+        refused = cli(*arguments, "--annotations", labels)
+        assert (refused.status, "--allow-training-videos" in refused.err) == (2, True)
+        marked = cli(*arguments, "--annotations", labels, "--allow-training-videos")
+        assert "TRAINED ON TEST" in marked.out.upper()
+    assert not xdeval.evaluate(
+        "all.npz", annotations="test-labels.csv", partial=True
+    ).trained_on_test
+
+
+def test_a_copy_of_a_test_video_does_not_train(train):
+    shutil.copy(rgb(-1), "features/rgb/Copy__#0_label_A.npy")
+    (run,) = train().runs
+    assert (run["training_videos"], "copy held-out" in run["notes"][0]) == (8, True)
+
+
+@pytest.mark.parametrize("names", [["model.safetensors", "log.csv"], ["settings.json"]])
+def test_another_programs_folder_is_left_alone(train, names):
+    for name in names:
+        write_text(f"run/{name}", "{}")
+    with pytest.raises(xdeval.OutputError, match="not one run's folder"):
+        train(overwrite=True)
+    assert sorted(os.listdir("run")) == sorted(names)
+    assert set(files("run").values()) == {b"{}"}
+
+
+@pytest.mark.parametrize(
+    "line", ['overwrite = "false"', "partial = 0", 'workers = "2"', "seed = true"]
+)
+def test_options_in_toml_have_their_own_types(train, line):
+    write_text("mine.toml", line)
+    with pytest.raises(xdeval.InputError, match=f"mine.toml: {line.split()[0]} must be"):
+        train(config="mine.toml")
+
+
+def test_a_run_survives_until_its_successor_has_finished(train, monkeypatch):
+    train()
+    before, again = files("run"), {"init": "run", "overwrite": True}
+    with pytest.raises(xdeval.TrainingError):
+        train(learning_rate=1e38, **again)
+    assert files("run") == before
+
+    def stop_half_way(path, target, replace=Path.replace):
+        if path.parent.name == ".xdeval-moving" and path.name == "model.safetensors":
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", stop_half_way)
+        with pytest.raises(KeyboardInterrupt):
+            train(epochs=3, **again)
+    with pytest.raises(xdeval.InputError, match="unfinished"):
+        xdeval.evaluate("run")
+    train("next", init="run")
+    assert (files("run").keys(), Run(Path("run")).settings["epochs"]) == (before.keys(), 3)
+    assert {path.name for path in Path("run").glob(".*")} <= {".xdeval-lock"}
+
+
+def test_a_run_of_version_0_1_is_not_taken_for_this_one(train):
+    train()
+    record = json.loads(Path("run/settings.json").read_text())
+    del record["settings"]["code"]
+    write_text("run/settings.json", json.dumps(record | {"format_version": 1}))
+    with pytest.raises(xdeval.InputError, match=r"from xdeval 0\.1"):
+        train()
+
+
+def test_only_the_drafts_of_killed_processes_are_removed(tmp_path):
+    script = (
+        "import sys; from xdeval.files import atomic_write\n"
+        "with atomic_write(sys.argv[1]) as f: f.write(b'x'); f.flush(); print(flush=True); input()"
+    )
+    killed, alive = (
+        subprocess.Popen([sys.executable, "-c", script, tmp_path / name], stdin=-1, stdout=-1)
+        for name in ("killed", "alive")
+    )
+    assert all(process.stdout.readline() for process in (killed, alive))
+    killed.kill()
+    killed.communicate()
+    write_text(tmp_path / "next", "")
+    alive.communicate(b"\n")
+    assert sorted(os.listdir(tmp_path)) == ["alive", "next"]
+
+
+def test_pytorchs_new_precision_switch_is_respected(train, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee", raising=False)
+    assert train(detector="hlnet").evaluations.keys() == {"offline", "online"}
+    assert torch.backends.fp32_precision == "ieee"
+
+
+def test_a_run_refuses_features_of_another_scale(train):
+    train()
+    np.save(rgb(-1), 100 * np.load(rgb(-1)))
+    with pytest.raises(xdeval.InputError, match="its rgb has values of about"):
+        xdeval.run_detector("run", "features")
