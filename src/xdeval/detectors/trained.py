@@ -16,6 +16,7 @@ from xdeval.detectors.interface import Detector, Scorer, TrailingWindow
 from xdeval.detectors.leaks import TrainingVideos
 from xdeval.detectors.loading import call_factory, checkpoint_of
 from xdeval.detectors.modules import method_detector, method_of
+from xdeval.detectors.prompts import PromptScorer
 from xdeval.errors import InputError, naming
 from xdeval.features.scale import Range
 from xdeval.features.streams import StreamSpec
@@ -28,6 +29,7 @@ from xdeval.timebase import SEGMENTS, TimeBase
 FORMAT_VERSION = 2
 _PROBE_TOLERANCE = 1e-3
 _SHORT_HISTORY = 32
+_PRIOR = "prior/"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,10 +51,13 @@ class Blueprint:
     threshold: float = 0.5
     window: int = 0
     """Above 0 if it learnt from the user's own clips: how many snippets it may see at once."""
+    prior: PromptScorer | None = None
+    """Saved beside the weights, so that a later change to the built-in prompts changes nothing."""
 
     def to_dict(self) -> dict[str, Any]:
         specs = {name: spec.to_dict() for name, spec in self.specs.items()}
-        return vars(self) | {"specs": specs, "trained_on": asdict(self.trained_on)}
+        values = vars(self) | {"specs": specs, "trained_on": asdict(self.trained_on)}
+        return {name: value for name, value in values.items() if name != "prior"}
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> "Blueprint":
@@ -69,7 +74,7 @@ class Blueprint:
             options = self.options
             if self.architecture in TRAINABLE:
                 options = read_settings(parameters_of(source, after=1), options, self.architecture)
-            method = source(Task(self.streams, self.classes), **options)
+            method = source(Task(self.streams, self.classes, self.prior), **options)
             detector = method_detector(method, self.architecture)
         else:
             detector = call_factory(self.architecture, source, **self.options)
@@ -113,7 +118,9 @@ def save_checkpoint(path: Path, detector: Detector, blueprint: Blueprint) -> Non
     record = blueprint.to_dict()
     if blueprint.architecture not in TRAINABLE:
         record["probe"] = probe(detector)
-    save_tensors(path, method_of(detector).network.state_dict(), record)
+    arrays = blueprint.prior.to_arrays() if blueprint.prior else {}
+    prior = {_PRIOR + name: torch.tensor(array) for name, array in arrays.items()}
+    save_tensors(path, method_of(detector).network.state_dict() | prior, record)
 
 
 def load_trained(path: Path, name: str, own_code: Callable[[str], Any]) -> Detector:
@@ -122,10 +129,13 @@ def load_trained(path: Path, name: str, own_code: Callable[[str], Any]) -> Detec
     recorded = record.pop("probe", None)
     try:
         blueprint = Blueprint.from_dict(record)
+        if keys := [key for key in tensors if key.startswith(_PRIOR)]:
+            arrays = {key.removeprefix(_PRIOR): tensors.pop(key).numpy() for key in keys}
+            blueprint = replace(blueprint, prior=PromptScorer.from_arrays(arrays))
         row = TRAINABLE.get(blueprint.architecture)
         with torch.device("meta"):  # Allocates nothing, whatever sizes the file claims.
             ours = row and blueprint.build(row.load())
-    except (TypeError, AttributeError, RuntimeError):
+    except (TypeError, AttributeError, RuntimeError, KeyError):
         raise InputError("describes an architecture that this xdeval lacks; upgrade it") from None
     with torch.random.fork_rng(devices=[]):
         detector = ours or blueprint.build(own_code(blueprint.architecture))

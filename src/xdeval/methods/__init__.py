@@ -103,6 +103,7 @@ METHODS = {
         ),
         trainable=False,
     ),
+    "causal-mil": Registration("causal-mil", "causal_mil:CausalMIL", ("online",)),
     "rtfm": Registration("RTFM", "rtfm:RTFM", ("offline",)),
     "ur-dmu": Registration("UR-DMU", "ur_dmu:URDMU", ("offline",)),
     "svm": Registration("SVM", "baselines:SVM", ("offline", "online")),

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
 
+from xdeval.arrays import Array
 from xdeval.errors import InputError
 from xdeval.methods.losses import top_k_loss
 from xdeval.methods.outputs import read_logits
@@ -14,6 +15,16 @@ from xdeval.methods.settings import Settings, parameters_of
 from xdeval.scores.score_set import Mode
 
 Terms = dict[str, Tensor]
+
+
+class Prior(Protocol):
+    """A detector that needs no training, for a method to build on."""
+
+    @property
+    def streams(self) -> Mapping[str, int]: ...
+
+    def logits(self, *streams: Array) -> Array:
+        """(samples, snippets, classes), from an array for each of its own streams."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,8 @@ class Task:
     """Each stream's name and width, in the order of `forward`'s arguments."""
     classes: tuple[str, ...] = ()
     """The kinds of violence that the training labels name, if any."""
+    prior: Prior | None = None
+    """The `prompts` detector, if the streams suit it and the setting `prompts` is on."""
 
     @property
     def width(self) -> int:

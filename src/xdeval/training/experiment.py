@@ -19,6 +19,7 @@ from xdeval.detectors.leaks import TrainingVideos
 from xdeval.detectors.loading import call_factory
 from xdeval.detectors.modules import method_of
 from xdeval.detectors.own_code import code_digest, import_own, is_own_code
+from xdeval.detectors.prompts import prompt_scorer
 from xdeval.detectors.trained import Blueprint, is_method
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
 from xdeval.features import FeatureIndex, StoredVideo, find_features
@@ -297,6 +298,7 @@ def _blueprint(
         stride=request.stride,
         specs=specs,
         classes=split.classes,
+        prior=prompt_scorer(specs) if options.get("prompts") is True else None,
         # An extracted stream is known by its spec, which says more than its scale.
         scales=_scales([split.videos[at] for at in whole.training], ignored=specs),
         trained_on=trained_on | start.trained_on if start else trained_on,

@@ -1,0 +1,164 @@
+"""Learning from the user's own labelled clips, on synthetic features."""
+
+import csv
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import xdeval
+from xdeval.detectors.trained import store_threshold
+from xdeval.files import write_text
+from xdeval.training.estimate import choose_threshold, estimate
+
+WIDTH = 16
+DIRECTIONS = {"fight": 0, "explosion": 1}
+CENTRED = """
+import torch, xdeval
+
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(torch.cat([x / 9, x.mean(1, keepdim=True).expand_as(x)], 2))
+
+def make():
+    return xdeval.torch_detector(Net(32, 1), streams={"x": 16})
+"""
+
+
+def clip(random, kind, snippets=6, signal=3):
+    rows = random.normal(size=(snippets, WIDTH)).astype("f4")
+    rows[:, DIRECTIONS.get(kind, 0)] += signal * (kind in DIRECTIONS)
+    return rows
+
+
+def write_clips(folders, count=12, **options):
+    random = np.random.default_rng(0)
+    for folder in folders.split():
+        Path("x", folder).mkdir(parents=True)
+        for number in range(count):
+            np.save(f"x/{folder}/{number}.npy", clip(random, Path(folder).name, **options))
+
+
+def held_out(run="run"):
+    return list(csv.DictReader(Path(run, "held-out.csv").read_text().splitlines()))
+
+
+def test_class_folders_give_an_estimate_a_threshold_and_class_names(cli, here):
+    write_clips("fight explosion normal")
+    outcome = cli("train", "causal-mil", "--features", "x", "--out", "run")
+    assert "explosion 12 (violent), fight 12 (violent), normal 12 (normal)" in outcome.out
+    assert "Held out in 5 folds: 36 videos" in outcome.out
+    assert "CHANCE" not in outcome.out
+    assert cli(*shlex.split(outcome.err.partition("Next: xdeval")[2])).status == 0
+
+    result, rows = xdeval.train("causal-mil", "x", "run"), held_out()
+    (found,), detector = result.estimates, xdeval.load_detector("run")
+    area = roc_auc_score([int(r["violent"]) for r in rows], [float(r["score"]) for r in rows])
+    assert found.roc_auc == pytest.approx(100 * area)
+    assert found.roc_auc > 95
+    assert (found.caught + found.missed, found.false_alarms + found.passed) == (24, 12)
+    assert detector.threshold == result.runs[0]["threshold"] != 0.5
+    for kind in DIRECTIONS:
+        scores, by_class = detector.scorer().mean_by_class(
+            clip(np.random.default_rng(1), kind)[None]
+        )
+        assert detector.classes[by_class[scores.argmax()].argmax()] == kind
+    store_threshold("run", 0.25)
+    assert xdeval.load_detector("run").threshold == 0.25
+    assert "ROC AUC on whole held-out videos" in cli("eval", "run").err
+    assert "--split all" in cli("run", "run", "--features", "x").err
+
+
+def test_noise_is_called_no_better_than_chance(cli, here):
+    write_clips("fight normal", signal=0)
+    shown = cli("train", "causal-mil", "--features", "x", "--out", "run").out
+    assert "NO BETTER THAN CHANCE" in shown
+    assert "It got these wrong" in shown
+
+
+def test_a_group_is_never_on_both_sides_of_a_fold(here):
+    """Each camera has its own look and one label, so a leak would give a perfect figure."""
+    random, rows = np.random.default_rng(0), ["video,label,group"]
+    Path("x").mkdir()
+    for camera, look in enumerate(5 * random.normal(size=(24, WIDTH * 8))):
+        for number in range(4):
+            np.save(f"x/{camera}-{number}.npy", look + random.normal(size=(2, WIDTH * 8)))
+            rows.append(f"{camera}-{number},{camera % 2},{camera}")
+    write_text("grouped.csv", "\n".join(rows))
+    write_text("loose.csv", "\n".join(row.rpartition(",")[0] for row in rows))
+    grouped, loose = (
+        xdeval.train("causal-mil", "x", name, manifest=f"{name}.csv").estimates[0]
+        for name in ("grouped", "loose")
+    )
+    assert (grouped.groups, grouped.better_than_chance) == (24, False)
+    assert loose.roc_auc > 99
+
+
+@pytest.mark.parametrize(
+    ("splits", "select", "source"),
+    [
+        ("train val test", "val", "the test split"),
+        ("train test", "last", "the test split"),
+        ("train val", "last", "the validation split"),
+        ("train val", "val", "5 folds"),
+    ],
+)
+def test_splits(here, splits, select, source):
+    write_clips(" ".join(f"{s}/{kind}" for s in splits.split() for kind in ("fight", "normal")), 6)
+    result = xdeval.train("causal-mil", "x", "run", select=select, epochs=5)
+    part = {"the test split": "test", "the validation split": "val"}.get(source, "train")
+    assert (result.estimates[0].held_out, result.runs[0]["training_videos"]) == (source, 12)
+    assert [row["video"].split("-")[0] for row in held_out()] == [part] * 12
+    trained_on = xdeval.load_detector("run").trained_on
+    assert (trained_on.has("val-fight-0"), trained_on.has("test-fight-0")) == (
+        select == "val",
+        False,
+    )
+
+
+def test_inherited_videos_give_no_estimate(here):
+    write_clips("fight normal", 6)
+    xdeval.train("causal-mil", "x", "first", epochs=2)
+    assert xdeval.train("causal-mil", "x", "run", init="first", epochs=2).estimates == ()
+    rows = [f"{k}/{n},{k},{'test' * (n > 3)}" for k in ("fight", "normal") for n in range(6)]
+    write_text("m.csv", "\n".join(["video,class,split", *rows]))
+    options = {"manifest": "m.csv", "init": "first", "epochs": 2}
+    with pytest.raises(xdeval.InputError, match="trained on 4 of the test videos"):
+        xdeval.train("causal-mil", "x", "other", **options)
+    allowed = xdeval.train("causal-mil", "x", "other", allow_training_videos=True, **options)
+    assert allowed.estimates[0].trained_on_test
+
+
+@pytest.mark.parametrize(
+    ("method", "snippets"), [("hlnet", 12), ("hlnet", 2), ("causal-mil", 2), ("centred:make", 12)]
+)
+def test_an_event_scores_the_same_in_any_length_of_normal_footage(here, method, snippets):
+    Path("centred.py").write_text(CENTRED)
+    write_clips("fight normal", 8, snippets=snippets, signal=6)
+    rate = {"learning_rate": 0.05} if ":" in method else {}
+    xdeval.train(method, "x", "run", folds=2, **{"epochs": 12} | rate)
+    detector = xdeval.load_detector("run")
+    random, scorer = np.random.default_rng(1), detector.scorer()
+    event, normal = clip(random, "fight", 9, 6), clip(random, "normal", 900)
+    short, long = (
+        scorer.mean(np.concatenate([normal[-count:], event, normal[:count]])[None])[count:][:9]
+        for count in (20, 900)
+    )
+    assert short == pytest.approx(long, abs=1e-5)
+    assert long.max() > detector.threshold > np.median(scorer.mean(normal[None]))
+
+
+def test_the_estimate_by_hand():
+    scores, violent = np.array([0.9, 0.2, 0.7, 0.1, 0.3]), np.array([1, 1, 0, 0, 0], bool)
+    found = estimate("", list("abcde"), scores, violent, np.arange(5), 0.5)
+    assert (found.roc_auc, found.precision, found.recall) == pytest.approx((400 / 6, 50, 50))
+    assert [(each.video, each.violent) for each in found.mistakes] == [("b", True), ("c", False)]
+    assert json.dumps(found.to_dict())
+    perfect = estimate("", list("abcd"), scores[:4], scores[:4] > 0.5, np.arange(4), 0.5)
+    assert (perfect.roc_auc, perfect.better_than_chance) == (100, False)
+    assert choose_threshold(np.array([0.1, 0.5, 0.9, 0.99]), np.arange(4) > 1) == pytest.approx(
+        0.75
+    )
