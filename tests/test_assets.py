@@ -38,27 +38,52 @@ def serve(tmp_path, monkeypatch):
         server.server_close()
 
 
-def test_the_cache_fills_heals_and_then_needs_no_server(shared, serve):
-    server = serve(shared / "mirror")
-    original = (shared / "mirror" / XD_ANNOTATIONS.location).read_bytes()
-    path = fetch(XD_ANNOTATIONS)
+def test_the_cache_fills_heals_and_then_needs_no_server(synthetic, serve):
+    server, asset = serve(synthetic.mirror), synthetic.dataset.files[0]
+    original = synthetic.annotations.read_bytes()
+    path = fetch(asset)
     assert path.is_relative_to(cache_folder())
+    (path.parent / "plain").touch()
+    assert path.stat().st_mode == (path.parent / "plain").stat().st_mode  # Others can read it.
     path.write_bytes(original[:100])
-    assert fetch(XD_ANNOTATIONS).read_bytes() == original
+    assert fetch(asset).read_bytes() == original
     server.shutdown()
     server.server_close()
-    assert fetch(XD_ANNOTATIONS).read_bytes() == original
+    assert fetch(asset).read_bytes() == original
 
 
-def test_processes_fill_the_cache_at_once(shared, serve, off):
-    serve(shared / "mirror")
+def test_a_busy_server_is_asked_again_when_it_says(synthetic, serve, monkeypatch):
+    answers, waits = [429, 503, 429], []
+
+    def busy(handler):
+        if not answers:
+            return http.server.SimpleHTTPRequestHandler.do_GET(handler)
+        handler.send_response(answers.pop())
+        handler.send_header("Retry-After", str(7 if len(answers) else 86_400))
+        handler.send_header("Content-Length", "0")
+        return handler.end_headers()
+
+    monkeypatch.setattr(QuietHandler, "do_GET", busy)
+    monkeypatch.setattr("urllib3.util.retry.time.sleep", waits.append)
+    serve(synthetic.mirror)
+    first, second = synthetic.dataset.files
+    assert fetch(first).read_bytes() == synthetic.annotations.read_bytes()
+    assert waits == [7, 7, 120]
+    answers += [429] * 7
+    with pytest.raises(DownloadError, match=r"(?s)HTTP 429.*again resumes"):
+        fetch(second)
+    assert fetch(second).exists()
+
+
+def test_processes_fill_the_cache_at_once(mirror, serve, off):
+    serve(mirror)
     command = [sys.executable, "-m", "xdeval", "eval", off, "--json", "--resamples", "0"]
     processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
     assert [round(json.loads(p.communicate()[0])["ap"], 2) for p in processes] == [79.00] * 3
 
 
-def test_a_fetched_mirror_replaces_the_network(shared, serve, cli, tmp_path, monkeypatch):
-    serve(shared / "mirror")
+def test_a_fetched_mirror_replaces_the_network(mirror, off, serve, cli, tmp_path, monkeypatch):
+    serve(mirror)
     assert cli("data", "fetch", "--all", "--to", tmp_path / "mirror").status == 0
     monkeypatch.setenv("XDEVAL_MIRROR", str(tmp_path / "mirror"))
     monkeypatch.setenv("XDEVAL_CACHE", str(tmp_path / "empty"))

@@ -4,18 +4,23 @@ import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import platformdirs
 
-from xdeval.errors import DownloadError
+from xdeval.errors import DownloadError, OutputError
 from xdeval.files import PathLike, atomic_write
 
 PUBLIC_ADDRESS = "https://raw.githubusercontent.com"
 CONNECT_SECONDS = 3
 STALL_SECONDS = 6
+DOWNLOADS_AT_ONCE = 8
+RETRIES = 6
+BACKOFF_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,12 @@ def fetch(asset: Asset) -> Path:
     if asset.members:
         _download_folder(asset)
     else:
-        _download_file(asset)
+        _download(asset.location, asset.url)
+    if not _is_intact(asset, cache_folder()):
+        raise DownloadError(
+            f"the download of {asset.location} does not match its pinned SHA-256; try again, or "
+            "set XDEVAL_MIRROR to an intact copy"
+        )
     return cache_folder() / asset.location
 
 
@@ -104,60 +114,69 @@ def checksum_of(files: Iterable[Path], *, like: str = "sha256:") -> str:
     return f"{'git-blob' if by_git else 'sha256'}:{digest.hexdigest()}"
 
 
-def _download_file(asset: Asset) -> None:
-    if asset.git_blob:  # Pooch cannot check this id, so it would keep a damaged copy.
-        (cache_folder() / asset.location).unlink(missing_ok=True)
-    _download(asset.location, sha256=asset.sha256 or None, url=asset.url)
-    if asset.git_blob and not _is_intact(asset, cache_folder()):
-        raise DownloadError(f"{asset.location} does not match its pinned checksum; try again")
-
-
 def _download_folder(asset: Asset) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
-    files = [cache_folder() / location for location in asset.files]
-    if all(file.exists() for file in files):  # Complete but damaged; otherwise, resume.
-        for file in files:
-            file.unlink(missing_ok=True)
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(partial(_download, sha256=None), asset.files))
-    if not _is_intact(asset, cache_folder()):
-        raise DownloadError(
-            f"the files of {asset.location} do not match their pinned SHA-256; try again, or "
-            "set XDEVAL_MIRROR to an intact copy"
-        )
+    # If all are there, some are damaged. Otherwise an earlier download was cut short.
+    missing = [name for name in asset.files if not (cache_folder() / name).exists()] or asset.files
+    pool = ThreadPoolExecutor(DOWNLOADS_AT_ONCE)
+    try:
+        list(pool.map(_download, missing))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def _download(location: str, *, sha256: str | None, url: str = "") -> None:
-    """Download into the cache. Pooch checks a private copy and then moves it into place."""
-    import pooch
+def _download(location: str, url: str = "") -> None:
+    """Into the cache, as a whole file or not at all."""
+    import requests
 
     base = os.environ.get("XDEVAL_MIRROR") or PUBLIC_ADDRESS
     address = url if url and base == PUBLIC_ADDRESS else f"{base.rstrip('/')}/{quote(location)}"
-    target = cache_folder() / location
-    pooch.get_logger().setLevel("WARNING")
+    target, reason = cache_folder() / location, None
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
+        with atomic_write(target) as file:
+            try:
+                timeout = (CONNECT_SECONDS, STALL_SECONDS)
+                with _session().get(address, timeout=timeout, stream=True) as response:
+                    response.raise_for_status()
+                    file.writelines(response.iter_content(2**20))
+            except requests.RequestException as error:
+                reason = _reason(error)
+                raise
+    except OutputError as error:
+        if reason is None:
+            raise DownloadError(f"{error}, by setting XDEVAL_CACHE") from None
         raise DownloadError(
-            f"cannot write the cache {cache_folder()} ({error.strerror}); "
-            "set XDEVAL_CACHE to a folder that you can write"
+            f"cannot download {target.name} from {_without_password(address)} ({reason}).\n"
+            "Running the command again resumes with this file. Without a network, either set "
+            "XDEVAL_MIRROR to a folder written elsewhere by `xdeval data fetch --to DIR`, or give "
+            "your own labels with `annotations=FILE`."
         ) from None
-    try:
-        pooch.retrieve(
-            address,
-            known_hash=sha256,
-            fname=target.name,
-            path=target.parent,
-            downloader=pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, STALL_SECONDS)),
-        )
-    except (OSError, ValueError) as error:
-        raise DownloadError(
-            f"cannot download {target.name} from {_without_password(address)} "
-            f"({_reason(error)}).\n"
-            "Without a network, either set XDEVAL_MIRROR to a folder written elsewhere by "
-            "`xdeval data fetch --to DIR`, or give your own labels with `annotations=FILE`."
-        ) from None
+
+
+@cache
+def _session() -> Any:
+    """It waits and tries again when a server is busy, but gives up at once with no network."""
+    from requests import Session
+    from requests.adapters import HTTPAdapter, Retry
+
+    class Patient(Retry):  # type: ignore[misc]
+        def parse_retry_after(self, retry_after: str) -> float:
+            return min(float(super().parse_retry_after(retry_after)), LONGEST_WAIT_SECONDS)
+
+    retry = Patient(
+        total=RETRIES,
+        connect=0,
+        read=1,
+        other=0,
+        status_forcelist=(429, 500, 502, 503, 504),
+        backoff_factor=BACKOFF_SECONDS,
+        raise_on_status=False,
+    )
+    session = Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retry))
+    return session
 
 
 def _mirror_folder() -> Path | None:
@@ -179,7 +198,7 @@ def _reason(error: Exception) -> str:
     # The libraries' own messages are long and can repeat a password from the address.
     if (response := getattr(error, "response", None)) is not None:
         return f"HTTP {response.status_code}"
-    return type(error).__name__ if isinstance(error, OSError) else "its SHA-256 does not match"
+    return type(error).__name__
 
 
 def _without_password(address: str) -> str:
