@@ -4,7 +4,9 @@ Command modules import NumPy and the rest inside their functions, so that --help
 """
 
 import atexit
+import errno
 import gc
+import io
 import sys
 
 import typer
@@ -18,10 +20,20 @@ def main() -> None:
     # Imports make many objects and no garbage. Collecting them took a fifth of `eval`'s time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Redirected output is UTF-8, as our files are. Windows would use a code page.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     try:
         make_app(*sys.argv[1:2])(prog_name="xdeval")
     except XdevalError as error:
         typer.echo(f"error: {as_flags(str(error))}", err=True)
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        sys.stdout = io.StringIO()  # Python would try to write the rest again as it exits.
+        typer.echo(f"error: the output cannot be written ({error.strerror}); make room", err=True)
         sys.exit(2)
     except MemoryError:
         typer.echo("error: out of memory; free some, or use a smaller input", err=True)

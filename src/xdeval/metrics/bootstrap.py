@@ -4,13 +4,13 @@ A resample is a weight for each group: how often it was drawn. Weighted counts g
 figures of a test set in which those groups are repeated.
 """
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from xdeval.arrays import Array, Floats, Integers
+from xdeval.executors import usable_cores
 from xdeval.metrics.curves import Metric
 from xdeval.metrics.sorting import sort_carrying
 
@@ -47,7 +47,7 @@ def resample(
         sweep(*items, part, state)
         return state
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         states = list(pool.map(run, range(0, len(weights), _RESAMPLES_AT_ONCE)))
     hits, alarms, _, _, precision_after, precision_before, outranked = np.hstack(states)
     with np.errstate(invalid="ignore"):

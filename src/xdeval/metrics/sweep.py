@@ -1,12 +1,15 @@
 """The bootstrap's inner loop, compiled. Import it only to resample: Numba is slow to load."""
 
+from contextlib import suppress
+from typing import Any
+
 import numba
+from numba import boolean, float64, int64
 
 from xdeval.arrays import Flags, Floats, Integers
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def sweep(
+def _sweep(
     groups: Integers,
     positives: Floats,
     negatives: Floats,
@@ -45,3 +48,26 @@ def sweep(
             alarms[r] += tied_alarms[r]
             tied_hits[r] = 0
             tied_alarms[r] = 0
+
+
+def _compiled() -> Any:
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        function = numba.njit(cache=True, **options)(_sweep)
+    except RuntimeError:  # No folder can be written, so each process compiles it.
+        return numba.njit(**options)(_sweep)
+    # Numba sets up its whole compiler before it reads its cache, which takes a third of the time
+    # of `xdeval eval`. This private way round is used on the versions that it was tested with.
+    with suppress(Exception):
+        if numba.version_info.short <= (0, 68):
+            from numba.core.runtime import rtsys
+
+            vector, matrix = float64[::1], float64[:, ::1]
+            types = (int64[::1], vector, vector, boolean[::1], matrix, matrix)
+            rtsys.initialize(function.targetctx)
+            if cached := function._cache._load_overload(types, function.targetctx):
+                function.add_overload(cached)
+    return function
+
+
+sweep = _compiled()
