@@ -108,15 +108,29 @@ def segments(checkout):
     )
 
 
+def distinct(snippets, random):
+    """The kinds of score that differ on every frame."""
+    frames, noise = np.repeat(snippets, 16).astype(float), random.normal(0, 0.01, len(LABELS))
+    smooth = np.interp(np.arange(len(frames)), 16 * np.arange(len(snippets)) + 8, snippets)
+    return {
+        "with noise, float32": (frames + noise).astype(np.float32),
+        "with noise, float64": frames + noise,
+        "logits with noise, float32": (np.log(frames / (1.001 - frames)) + noise).astype(
+            np.float32
+        ),
+        "interpolated, float32": smooth.astype(np.float32),
+        "interpolated, float64": smooth,
+    }
+
+
 def main():
     random = np.random.default_rng(0)
     sets = {"HL-Net": public_scores(0), "PEL4VAD": public_scores(2)}
     flat = {name: np.concatenate(list(scores.values())) for name, scores in sets.items()}
-    distinct = (random.permutation(len(LABELS)) / len(LABELS)).astype(np.float32)
     rows = [training_loop(name, snippets) for name, snippets in flat.items()]
     rows.append(training_loop("random float64", random.normal(size=len(flat["HL-Net"]))))
     rows += [per_frame(f"{name} repeated", np.repeat(s, 16)) for name, s in flat.items()]
-    rows.append(per_frame("distinct float32", distinct))
+    rows += [per_frame(name, frames) for name, frames in distinct(flat["HL-Net"], random).items()]
     tenfold = random.standard_normal(10 * len(LABELS), np.float32)
     rows.append(per_frame("23.3M random float32", tenfold, np.tile(LABELS, 10)))
     rows += [bootstrap(name, scores) for name, scores in sets.items()]

@@ -111,3 +111,26 @@ def test_runs_are_found_across_blocks(monkeypatch, block):
     scores = np.repeat(random.integers(9, size=40) / 8, 16)
     labels = np.repeat(random.integers(2, size=16), 40)
     assert compute_ap(scores, labels) == pytest.approx(oracle.metrics(scores, labels)["ap"])
+
+
+LONG_SCORES = {
+    "signed": lambda noise: noise / 5,
+    "logits with zeros": lambda noise: 30 * noise * (noise > -1),
+    "tied": lambda noise: noise.round(1),
+    "mostly one value": lambda noise: np.where(np.arange(len(noise)) % 2, 0.5, noise),
+    "every magnitude": lambda noise: np.sign(noise) * np.exp(20 * noise.clip(-4.3, 4.3)),
+    "both zeros": lambda noise: np.where(noise > 1, noise, 0 * noise),
+}
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("kind", LONG_SCORES)
+def test_long_vectors_are_ranked_in_pieces_to_the_same_figure(kind, dtype):
+    random = np.random.default_rng(0)
+    labels = random.random(400_001) < 0.2
+    scores = LONG_SCORES[kind](random.normal(size=len(labels)) + labels).astype(dtype)
+    expected = oracle.metrics(scores, labels)["ap"]
+    assert compute_ap(scores, labels) == pytest.approx(expected, abs=1e-9)
+    scores[-1] = np.nan
+    with pytest.raises(InputError, match="400,000"):
+        compute_ap(scores, labels)

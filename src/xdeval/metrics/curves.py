@@ -8,6 +8,7 @@ Counting per item gives the same figures as expanding to frames.
 - ROC AUC counts a tied pair as half.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from xdeval.arrays import Array, Floats, Integers, as_numbers, require_finite
 from xdeval.errors import InputError, naming
-from xdeval.metrics.sorting import sort_carrying
+from xdeval.metrics.sorting import Mapper, sort_carrying, sorted_with_flags
 
 Metric = Literal["ap", "step_ap", "roc_auc"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
@@ -124,6 +125,10 @@ def compute_ap(predictions: Any, ground_truth: Any) -> float:
     violent = labels == 1
     if np.count_nonzero(violent) + np.count_nonzero(labels == 0) != len(labels):
         raise InputError("ground_truth must hold only 0 and 1; it is the second argument")
+    if frames is None and len(scores) > 4 * _FRAMES_AT_ONCE and violent.any():
+        with ThreadPoolExecutor(2) as pool:
+            if (keys := sorted_with_flags(scores, violent, pool.map)) is not None:
+                return _ap_in_pieces(keys, pool.map)
     if not np.isfinite(values).all():
         with naming("predictions"):
             require_finite(scores)
@@ -132,6 +137,26 @@ def compute_ap(predictions: Any, ground_truth: Any) -> float:
     ranked, both = sort_carrying(values, frames << 1 | violent)
     frames = both >> 1
     return _curve_of_ranked(ranked, frames * (both & 1), frames).ap
+
+
+def _ap_in_pieces(keys: Array, run: Mapper) -> float:
+    """Of sorted keys whose lowest bit is the label. A piece fits the cache, and splits no tie."""
+    starts = np.unique(keys.searchsorted(keys[:: 2 * _FRAMES_AT_ONCE] & ~1))
+    pieces = np.split(keys, starts[1:])
+    labels = [
+        np.bitwise_and(piece, 1, dtype=np.uint8, casting="unsafe").view(bool) for piece in pieces
+    ]
+    hits = _from_here_on(np.array([np.count_nonzero(each) for each in labels]))
+
+    def weighted_ap(at: int) -> float:
+        if hits[at] == hits[at + 1]:
+            return 0
+        own = _curve_of_ranked(pieces[at] >> 1, labels[at], 1)
+        higher = float(len(keys) - starts[at] - own.frames)
+        whole = Curve(own.hits + hits[at + 1], own.flagged + higher, own.flagged_above + higher, 0)
+        return whole.ap * float(hits[at])
+
+    return float(sum(run(weighted_ap, range(len(pieces)))) / hits[0])
 
 
 def as_vector(values: Any) -> Array:

@@ -4,9 +4,16 @@ A float's bits can be made into an integer that sorts as the float does. With th
 low bits, one plain sort does the work of an argsort and two gathers, several times faster.
 """
 
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import numpy as np
 
-from xdeval.arrays import Array, Floats
+from xdeval.arrays import Array, Flags, Floats
+
+Mapper = Callable[..., Iterator[Any]]
+"""`map`, or that of a pool of threads."""
+_AT_ONCE = 2**16  # These stay in the processor's cache.
 
 
 def sort_carrying(scores: Array, cargo: Array) -> tuple[Array, Array]:
@@ -17,7 +24,8 @@ def sort_carrying(scores: Array, cargo: Array) -> tuple[Array, Array]:
     bits = 1 if cargo.dtype == bool else int(cargo.max()).bit_length()
     mask, dropped = (1 << bits) - 1, False
     if scores.dtype.kind == "f" and scores.dtype.itemsize <= 4:
-        keys = _widened(scores.astype(np.float32, copy=False), bits)
+        keys = _ordered_bits(scores.astype(np.float32, copy=False)).astype(np.int64)
+        keys <<= bits
     elif scores.dtype == np.float64:
         keys = _ordered_bits(scores)
         dropped = bool(np.bitwise_or.reduce(keys) & mask)
@@ -36,21 +44,39 @@ def sort_carrying(scores: Array, cargo: Array) -> tuple[Array, Array]:
     return keys, carried
 
 
-def _widened(scores: Array, bits: int) -> Array:
-    """Keys for float32 scores, with that many low bits free. Narrow keys sort faster."""
-    if scores.min() >= 0:
-        if bits == 1:  # The sign bit is spare.
-            return np.left_shift(scores.view(np.uint32), 1, dtype=np.uint32)
-        keys = scores.view(np.int32).astype(np.int64)
-        keys &= 2**31 - 1  # -0.0 is 0.0.
-    else:
-        # Logits leave most tiny magnitudes unused; closing that gap usually frees a bit.
-        keys = _ordered_bits(scores)
-        gap = int(np.subtract(np.abs(keys), 1).view(np.uint32).min())
-        keys -= keys.clip(-gap, gap)
-        if max(-keys.min(), keys.max()) >= 2 ** (31 - bits):
-            keys = keys.astype(np.int64)
-    keys <<= bits
+def sorted_with_flags(scores: Array, flags: Flags, run: Mapper) -> Array | None:
+    """Keys as wide as the floats, each with its flag in the lowest bit, sorted in two halves.
+
+    None unless the scores are finite, and their magnitudes span at most half of their type's.
+    """
+    if scores.dtype not in (np.float32, np.float64):
+        return None
+    bits, width = scores.view(f"i{scores.itemsize}"), 8 * scores.itemsize
+    largest = max(scores.max(), -scores.min())
+    # Closing the gap of unused tiny magnitudes frees the bit. Below 2, there is no need to.
+    gap = max(int(largest.view(bits.dtype)) - 2 ** (width - 2) + 1, 0)
+    keys, middle = np.empty_like(bits), len(bits) // 2
+
+    def build(first: int, stop: int) -> bool:
+        for part in (slice(at, min(at + _AT_ONCE, stop)) for at in range(first, stop, _AT_ONCE)):
+            key = np.bitwise_and(bits[part], 2 ** (width - 1) - 1, out=keys[part])
+            if gap:
+                zeros = key == 0
+                key -= gap
+                if np.count_nonzero(key <= 0) > np.count_nonzero(zeros):
+                    return False
+                key[zeros] = 0
+            sign = bits[part] >> (width - 1)
+            key ^= sign
+            key -= sign
+            key <<= 1
+            key |= flags[part]
+        return True
+
+    if not (np.isfinite(largest) and all(list(run(build, (0, middle), (middle, len(bits)))))):
+        return None
+    keys.partition(middle)
+    list(run(np.ndarray.sort, (keys[:middle], keys[middle:])))
     return keys
 
 
