@@ -5,8 +5,7 @@ A message names an option as a Python keyword in backticks, such as `stride=`, `
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from typing import TypeVar
 
@@ -41,13 +40,21 @@ class MissingExtraError(XdevalError, ImportError):
     """An optional dependency is not installed."""
 
 
-@contextmanager
-def naming(subject: object) -> Iterator[None]:
-    """Put the name of a file or a video in front of any InputError raised inside."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
+class naming:
+    """Put the name of a file or a video in front of any InputError raised inside.
+
+    It wraps every row and video, so it is a class: a generator would cost four times as much.
+    """
+
+    def __init__(self, subject: object) -> None:
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError):
+            raise InputError(f"{self._subject}: {error}") from None
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

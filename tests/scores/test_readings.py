@@ -129,7 +129,7 @@ def test_an_unlisted_video_that_is_named_violent(evaluate):
 
 
 def test_a_file_of_lengths(evaluate, tmp_path):
-    for text in ("a 0 63 3\nb 0 60 7", "video,frames\na.mp4,64\nb.mp4,61"):
+    for text in ("a 0 63 3\nb 0 60 7", "frames,note,video\n64,x,a.mp4\n61,,b.mp4"):
         (tmp_path / "lengths.txt").write_text(text)
         result = evaluate(PERFECT, "a Riot 16 48 -1 -1", lengths=tmp_path / "lengths.txt")
         assert (result.ap, result.frames) == (100, 125)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ from xdeval.timebase import MAX_FPS, SNIPPET_FRAMES, XD_FPS
 
 _FRAMES_COLUMN = ("(n|num|total)_?frames|frames|frame_count",)
 _STARTS_A_NUMBER = re.compile(r"[-+\u2212]?\.?\d").match
+_PUNCTUATION = re.compile('[,;"]').search
 _NO_TIME = {"", "-1", "-1.0"}
 ASK_FOR_UNIT = "say which with `label_unit='frames'` or `label_unit='seconds'`"
 
@@ -59,7 +61,7 @@ class _Row:
 
     @property
     def has_span(self) -> bool:
-        return not {self.start, self.end} <= _NO_TIME
+        return self.start not in _NO_TIME or self.end not in _NO_TIME
 
 
 def read_labels(
@@ -104,10 +106,7 @@ def read_lengths(path: Path) -> dict[str, int]:
     """Rows of `id frames`, or LAVAD's `id first last class`, with or without a header."""
     lengths: dict[str, int] = {}
     with naming(path):
-        for number, line in content_lines(path):
-            name, *cells = _split_row(line)
-            if not lengths and not (cells and _STARTS_A_NUMBER(cells[0])):
-                continue
+        for number, (name, *cells) in _length_rows(path):
             with naming(f"line {number}"):
                 if len(cells) not in (1, 3):
                     raise InputError("write `id frames`, or `id first_frame last_frame class`")
@@ -118,6 +117,17 @@ def read_lengths(path: Path) -> dict[str, int]:
         if not lengths:
             raise InputError("has no frame counts; write rows of `id frames`")
     return lengths
+
+
+def _length_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    def places(names: Sequence[str]) -> list[int | None]:
+        return [find_column(names, c) for c in (VIDEO_COLUMN, (*_FRAMES_COLUMN, "length"))]
+
+    if table := find_table(path, lambda names: None not in places(names)):
+        found = places(table.names)
+        return ((number, [cells[at or 0] for at in found]) for number, cells in table.rows())
+    rows = ((number, _split_row(line)) for number, line in content_lines(path))
+    return dropwhile(lambda row: not any(map(_STARTS_A_NUMBER, row[1][1:2])), rows)  # A title.
 
 
 def with_frame_counts(videos: Sequence[Video], lengths: dict[str, int]) -> list[Video]:
@@ -166,7 +176,7 @@ def _spans_of_line(row: _Row, cells: list[str]) -> list[_Row]:
     for cell in cells:
         if start:
             if not {start, cell} <= _NO_TIME:
-                rows.append(replace(row, start=start, end=cell))
+                rows.append(_Row(row.line, row.name, start, cell, row.frames, classes=row.classes))
             start = ""
         elif _STARTS_A_NUMBER(cell):
             start = cell
@@ -179,6 +189,8 @@ def _spans_of_line(row: _Row, cells: list[str]) -> list[_Row]:
 
 
 def _split_row(line: str) -> list[str]:
+    if not _PUNCTUATION(line):
+        return line.split()
     # Commas separate cells, unless spaces already do: then they group digits or join classes.
     spaced = re.match(r"\s*[^\s,]+\s", line)
     separators = r"(?:[\s;]|,(?=\s))" if spaced else r"[\s;,]"
@@ -274,6 +286,8 @@ def _video(rows: list[_Row], place: int, fps: float | None) -> Video:
                 raise InputError("names no video; fill the name in, or remove the line")
             if video_name(row.name).casefold() != name.casefold():
                 raise InputError(f"cannot be told from {name}; spell them alike, or rename one")
+            if not (row.frames or row.fps):
+                continue
             own = {"frame count": row.frames and _frame_count(parse_count(row.frames))}
             for fact, value in (own | {"frame rate": row.fps and _frame_rate(row.fps)}).items():
                 if value and facts.setdefault(fact, float(value)) != value:

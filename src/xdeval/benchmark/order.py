@@ -20,10 +20,14 @@ from xdeval.arrays import Array, Flags, Floats, Integers
 from xdeval.errors import InputError
 from xdeval.metrics.sorting import mid_ranks
 
+_NUMBERS = re.compile(r"(\d{1,99})")
+
 
 def _natural(name: str) -> list[Any]:
     """Numbers by value, so that 2 comes before 10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d{1,99})", name))]
+    parts: list[Any] = _NUMBERS.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts
 
 
 _SORTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
@@ -143,9 +147,11 @@ class OrderCheck:
 
     def _refuse_known_order(self, strength: Floats) -> None:
         best = max(self.orders, key=lambda name: strength[self._ends_in(name)].sum())
+        if best == self.assumed:
+            return
         theirs = self._ends_in(best)
         # Ends that two orders share say nothing about which of them is right.
-        rival, ours = np.setdiff1d(theirs, self._ends), np.setdiff1d(self._ends, theirs)
+        rival, ours = theirs[~np.isin(theirs, self._ends)], self._ends[~np.isin(self._ends, theirs)]
         if _surprise(strength, rival) > _BEYOND_DOUBT + 4 * _surprise(strength, ours):
             raise self._in_another_order("its scores jump where videos end in", best)
 
