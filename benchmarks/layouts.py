@@ -13,7 +13,7 @@ from timing import XDEVAL, race_processes, table
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from score_layouts import LAYOUTS
 
-FLAGS = {"list_file": "--list", "stride": "--stride"}
+FLAGS = {"list_file": "--list", "stride": "--stride", "order": "--order"}
 
 
 def measure(layout, scores, frames, labels):
