@@ -24,6 +24,7 @@ from xdeval.benchmark import load_benchmark
 from xdeval.detectors import RELEASES, load_detector
 from xdeval.detectors.run import run_detector
 from xdeval.features import select_videos
+from xdeval.methods import METHODS
 
 VARIANTS = [{}, {"precision": "bfloat16"}]
 
@@ -79,7 +80,7 @@ def ours(name, arguments, variant):
 
 
 def compare(name, arguments, folder):
-    variants = [*VARIANTS, *({"mode": mode} for mode in list(RELEASES[name].methods)[1:])]
+    variants = [*VARIANTS, *({"mode": mode} for mode in list(METHODS[name].modes)[1:])]
     rounds = [
         [theirs(name, arguments, folder), *(ours(name, arguments, v) for v in variants)]
         for _ in range(arguments.rounds)

@@ -1,4 +1,4 @@
-"""HL-Net's training step, loading included, beside the authors' code.
+"""HL-Net's training step, loading included, beside the authors' code and causal-mil's.
 
     python benchmarks/training_data.py FEATURES 512
     python benchmarks/training.py XDVIODET_CHECKOUT FEATURES
@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from timing import race, table
-from xdeval.training.learners import HLNetLearner
-from xdeval.training.recipes import Recipe
 
+from xdeval import Settings, Task
 from xdeval.features import select_videos
-from xdeval.methods.hlnet import HLNet
+from xdeval.methods import METHODS
 from xdeval.training.batches import Batches
+from xdeval.training.loop import Learner
 from xdeval.training.store import open_store
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -50,11 +50,22 @@ def authors_epoch(checkout, videos, scratch):
     return lambda: train.train(loader, network, optimizer, torch.nn.BCELoss(), DEVICE, True)
 
 
-def our_epoch(batches, precision):
-    learner = HLNetLearner(HLNet().to(DEVICE).train(), Recipe(precision=precision), seed=0)
-    learner.initialise(torch.empty(0))
+def our_epoch(name, store, violent, precision):
+    method = METHODS[name].load()(Task({"rgb": 1024, "audio": 128})).to(DEVICE).train()
+    batches = Batches(
+        store=store,
+        violent=violent,
+        classes=np.zeros((len(violent), 0), bool),
+        videos=np.arange(len(violent)),
+        method=type(method),
+        batch_size=128,
+        device=DEVICE,
+    )
+    learner = Learner(method, Settings(learning_rate=1e-4, precision=precision))
     random = np.random.default_rng(0)
-    return lambda: [float(learner.step(batch, 1)["loss"]) for batch in batches.shuffled(random)]
+    with torch.no_grad():
+        method.initialise(batches.sample(random))
+    return lambda: [float(learner.step(parts, 0)["loss"]) for parts in batches.epoch(1, random)]
 
 
 def main():
@@ -65,17 +76,18 @@ def main():
     arguments = parser.parse_args()
     videos = select_videos(arguments.features, {"rgb": 1024, "audio": 128})
     with tempfile.TemporaryDirectory() as scratch:
-        store = open_store(videos, 200, scratch)
+        store = open_store(videos, 200, folder=scratch)
         violent = np.array(["_label_A" not in video.id for video in videos])
-        batches = Batches(store, violent, np.arange(len(store.lengths)), 128, DEVICE)
+        steps = -(-len(store.lengths) // 128)
         contenders = {
             "The authors' code": authors_epoch(arguments.checkout, videos, Path(scratch)),
-            "xdeval, float32": our_epoch(batches, "float32"),
-            "xdeval, bfloat16": our_epoch(batches, "bfloat16"),
+            "xdeval, float32": our_epoch("hlnet", store, violent, "float32"),
+            "xdeval, bfloat16": our_epoch("hlnet", store, violent, "bfloat16"),
+            "causal-mil": our_epoch("causal-mil", store, violent, "float32"),
         }
         seconds = race(contenders, arguments.rounds)
     peer = seconds["The authors' code"]
-    rows = [(name, f"{s / len(batches):.3f} s", f"{peer / s:.1f}x") for name, s in seconds.items()]
+    rows = [(name, f"{s / steps:.3f} s", f"{peer / s:.1f}x") for name, s in seconds.items()]
     print(table([f"A step of 128 ({DEVICE})", "Time", "Speed-up"], rows))
 
 

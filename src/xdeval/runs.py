@@ -102,6 +102,10 @@ class Run:
     def scores_path(self, mode: str) -> Path:
         return self.path / f"scores-{mode}.npz"
 
+    def last_scores_path(self, mode: str) -> Path:
+        """Those of the last epoch, in a run that chose its epoch on the test set."""
+        return self.path / f"last-epoch-{mode}.npz"
+
     def state_path(self, fold: int) -> Path:
         return self.path / _STATES.replace("*", f"-fold-{fold}" if fold else "")
 
@@ -230,7 +234,10 @@ class Run:
     def _clear(self) -> None:
         """The result goes first and the settings stay, so that a half-cleared folder is a run's."""
         files = [self.path / name for name in (RESULT, CHECKPOINT, LOG, CURVE, HELD_OUT)]
-        for path in (*files, *map(self.scores_path, MODES), *self.path.glob(_STATES)):
+        files += [
+            path(mode) for path in (self.scores_path, self.last_scores_path) for mode in MODES
+        ]
+        for path in (*files, *self.path.glob(_STATES)):
             path.unlink(missing_ok=True)
 
     def _take_over(self) -> None:

@@ -45,9 +45,11 @@ def test_the_online_head_builds_no_graph(monkeypatch):
     assert hlnet.HLNet(Task({"x": 4})).online_logits(torch.rand(1, 9, 4)).shape == (1, 9)
 
 
-@pytest.mark.parametrize("snippets", [1, 3, 9])
+@pytest.mark.parametrize("snippets", [1, 3, 9, 32])
 @pytest.mark.parametrize("dilation", [1, 4])
-def test_three_taps_equal_a_convolution(snippets, dilation):
+@pytest.mark.parametrize("winograd_from", [0, 1000])
+def test_three_taps_equal_a_convolution(snippets, dilation, winograd_from, monkeypatch):
+    monkeypatch.setattr("xdeval.accel.taps._MIN_WINOGRAD_ROWS", winograd_from)
     plain, ours = torch.nn.Conv1d(5, 7, 3, 1, dilation, dilation), ThreeTaps(5, 7, dilation)
     ours.load_state_dict({key: taps_side_by_side(t) for key, t in plain.state_dict().items()})
     rows = torch.randn(2, snippets, 5, requires_grad=True)

@@ -130,6 +130,9 @@ def test_selection_on_the_test_set_is_marked_everywhere(cli, planted, flags, tmp
     assert "selected:on-test" in cli("run", run, *flags).out
     for form in ("latex", "markdown", "terminal"):
         assert "chosen on the test set" in cli("eval", run, "--format", form, *flags[2:]).out
+    honest = xdeval.train("hlnet", out=tmp_path / "honest", epochs=4, **planted).evaluations
+    last = xdeval.evaluate(run / "last-epoch-online.npz", annotations=planted["annotations"])
+    assert (last.ap, last.selected_on_test) == (honest["online"].ap, False)
     tuned = xdeval.train("hlnet", out=tmp_path / "tuned", init=run, epochs=1, **planted)
     assert tuned.evaluations["offline"].selected_on_test
 

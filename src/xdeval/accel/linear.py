@@ -60,7 +60,7 @@ def _plain_gradients(gradient: Tensor, rows: Tensor, weight: Tensor) -> tuple[Te
 
 
 _product = tried_once(_onednn_product, _plain_product)
-_weight_gradients = tried_once(_onednn_gradients, _plain_gradients)
+weight_gradients = tried_once(_onednn_gradients, _plain_gradients)
 _through_relu = tried_once(
     lambda gradient, result: torch.ops.aten.threshold_backward(gradient, result, 0),
     lambda gradient, result: gradient * (result > 0),
@@ -84,6 +84,6 @@ class _Product(torch.autograd.Function):
         of_rows, _, of_bias, _ = ctx.needs_input_grad
         if result is not None:
             gradient = _through_relu(gradient, result)
-        weights, biases = _weight_gradients(gradient, rows, weight)
+        weights, biases = weight_gradients(gradient, rows, weight)
         inputs = _product(gradient, weight.T, None, "none") if of_rows else None
         return inputs, weights, biases if of_bias else None, None

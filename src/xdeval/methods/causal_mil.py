@@ -31,7 +31,7 @@ class CausalMIL(Method):
     causal = separable = True
     returns = "logits"
     recipes: ClassVar = {
-        "untrimmed": {"epochs": 20, "batch_size": 64, "learning_rate": 5e-4, "weight_decay": 5},
+        "untrimmed": {"epochs": 20, "batch_size": 64, "learning_rate": 5e-4, "weight_decay": 15},
         "small": {
             "epochs": 40,
             "min_steps": 4,

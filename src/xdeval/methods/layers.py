@@ -2,7 +2,6 @@
 
 import math
 from itertools import accumulate
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +9,7 @@ from torch.nn import functional
 
 from xdeval.accel.devices import working_precision
 from xdeval.accel.linear import Activation, linear
+from xdeval.accel.taps import three_taps
 
 # oneDNN compiles and keeps a kernel (0.3 ms, 0.5 MB) for each shape, so lengths are rounded up.
 LENGTH_STEP = 16
@@ -82,7 +82,7 @@ def xavier(module: nn.Module) -> None:
 
 
 class ThreeTaps(nn.Module):
-    """A centred convolution in time of width 3, as one product whose parts are then shifted."""
+    """A centred convolution in time of width 3."""
 
     def __init__(self, inputs: int, outputs: int, dilation: int = 1, *, bias: bool = True) -> None:
         super().__init__()
@@ -92,33 +92,10 @@ class ThreeTaps(nn.Module):
         self.xavier_gain = math.sqrt((inputs + 3 * outputs) / (3 * inputs + 3 * outputs))
 
     def forward(self, rows: Tensor) -> Tensor:
-        result: Tensor = _ShiftedSum.apply(linear(rows, self.weight), self.dilation)  # type: ignore[no-untyped-call]
+        result = three_taps(rows, self.weight, self.dilation)
         return result if self.bias is None else result.add_(self.bias)
 
 
 def taps_side_by_side(weight: Tensor) -> Tensor:
     """A Conv1d's (outputs, inputs, taps) as (taps * outputs, inputs). Others are left alone."""
     return weight.permute(2, 0, 1).flatten(0, 1).contiguous() if weight.ndim == 3 else weight
-
-
-class _ShiftedSum(torch.autograd.Function):
-    """Autograd would fill a whole tensor with zeros for each slice."""
-
-    @staticmethod
-    def forward(ctx: Any, taps: Tensor, reach: int) -> Tensor:
-        ctx.reach = reach
-        before, own, after = taps.chunk(3, dim=2)
-        result = own.clone(memory_format=torch.contiguous_format)
-        result[:, reach:] += before[:, :-reach]
-        result[:, :-reach] += after[:, reach:]
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        reach, (samples, snippets, width) = ctx.reach, gradient.shape
-        taps = gradient.new_empty(samples, snippets, 3 * width)
-        before, own, after = taps.chunk(3, dim=2)
-        own.copy_(gradient)
-        before[:, :-reach], before[:, -reach:] = gradient[:, reach:], 0
-        after[:, reach:], after[:, :reach] = gradient[:, :-reach], 0
-        return taps, None

@@ -29,7 +29,10 @@ class RowNorm(nn.BatchNorm1d):
     """Batch normalisation of (samples, snippets, width)."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.flatten(0, 1)).view_as(input)
+        result = super().forward(input.flatten(0, 1))
+        if result.requires_grad:  # Its gradient is several times slower on a slice of a wider one.
+            result.register_hook(Tensor.contiguous)  # type: ignore[no-untyped-call]
+        return result.view_as(input)
 
 
 class NonLocal(nn.Module):

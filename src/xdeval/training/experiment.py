@@ -74,6 +74,7 @@ class Experiment:
     inherited: Integers
     """The examples that the first weights were trained on."""
     first_weights: dict[str, Tensor] | None
+    start_selected_on_test: bool
     modes: tuple[Mode, ...]
     device: str
     changed_settings: dict[str, Any]
@@ -163,6 +164,7 @@ def prepare(detector: str | type[Method], request: Request) -> Experiment:
         folds=folds,
         inherited=inherited,
         first_weights=first_weights,
+        start_selected_on_test=bool(start and start.selected_on_test),
         modes=built.modes,
         device=device,
         changed_settings={name: v for name, v in chosen.items() if v != usual.get(name)},

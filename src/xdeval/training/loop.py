@@ -136,8 +136,7 @@ def fit(
     on_step: Callable[[int, int], None],
     on_save: Callable[[Log], None],
 ) -> History:
-    """Leaves the network with the weights of the epoch to which `judge` gave the highest figure,
-    or of the last if it gives none."""
+    """The best epoch is the one to which `judge` gave the highest figure, or else the last."""
     method, epochs = learner.method, learner.settings.epochs
     history, saved_at = _resume(learner, state_file), -math.inf
     for epoch in range(len(history.log) + 1, epochs + 1):
@@ -155,7 +154,6 @@ def fit(
             _save(learner, history, state_file)
             on_save(history.log)
             saved_at = time.perf_counter()
-    method.network.load_state_dict(history.best_weights)
     method.eval()
     return history
 

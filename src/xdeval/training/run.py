@@ -69,9 +69,7 @@ class _Trainer:
         experiment, run, split = self.experiment, self.run, self.experiment.split
         detector, history = self._fit(experiment.whole, 0)
         for mode in detector.modes if split.test else ():
-            scores = self._test(detector, mode).run()
-            time = replace(scores.time, fps=scores.time.fps or split.labels.fps)
-            save_scores(replace(scores, time=time), run.scores_path(mode))
+            self._save_scores(detector, mode, run.scores_path(mode))
         threshold, held_out = self._hold_out(detector)
         blueprint = replace(experiment.blueprint, threshold=threshold)
         save_checkpoint(run.checkpoint, detector, blueprint)
@@ -123,7 +121,19 @@ class _Trainer:
             on_step=partial(self.report, stage),
             on_save=(lambda _: None) if number else self.run.write_log,
         )
+        # What choosing on the test set has gained can then be seen, and tested.
+        for mode in detector.modes if settings.select == "test" else ():
+            start = experiment.start_selected_on_test
+            self._save_scores(
+                replace(detector, selected_on_test=start), mode, self.run.last_scores_path(mode)
+            )
+        method.network.load_state_dict(history.best_weights)
         return detector, history
+
+    def _save_scores(self, detector: Detector, mode: Mode, path: Path) -> None:
+        scores = self._test(detector, mode).run()
+        time = replace(scores.time, fps=scores.time.fps or self.experiment.split.labels.fps)
+        save_scores(replace(scores, time=time), path)
 
     @cached_property
     def _store(self) -> Store:
