@@ -60,8 +60,8 @@ def parsers(folder):
 
     def scores(path):
         with contextlib.suppress(xdeval.XdevalError):
-            xdeval.evaluate(path, annotations=folder / "bare.txt", resamples=0)
-        xdeval.evaluate(path, benchmark=benchmark, resamples=0)
+            xdeval.evaluate(path, annotations=folder / "bare.txt", stride=16, resamples=0)
+        xdeval.evaluate(path, benchmark=benchmark, order="official", resamples=0)
 
     def ids(path):
         names = path.read_bytes().decode(errors="replace").split("\n")
@@ -86,7 +86,7 @@ def parsers(folder):
         ),
         "tables": (files(".csv", ".tsv", ".txt"), scores),
         "json": (files(".json", ".jsonl"), scores),
-        "binary": (files(".npy", ".npz", ".pt"), scores),
+        "binary": (files(".npy", ".npz", ".pt", ".mat"), scores),
         "manifests": (
             {"m.csv": b"video,label,split\na,1,train\nb,0,test\n"},
             lambda path: read_manifest(path, {}),

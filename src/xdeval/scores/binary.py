@@ -1,10 +1,9 @@
-"""Read NumPy, PyTorch and MATLAB files, without ever running a pickle.
+"""Read NumPy and PyTorch files, without ever running a pickle.
 
 Headers are checked against the size limit before any data is read.
 """
 
 import io
-import math
 import pickle
 import zipfile
 import zlib
@@ -122,9 +121,6 @@ _STORAGES = {
     "BoolStorage": "?",
 }
 _RESAVE = resave_advice("torch.load(FILE, map_location='cpu', weights_only=False)")
-_MATLAB_NUMBERS = {"double", "single", "logical"} | {
-    f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)
-}
 _MAX_PICKLE_BYTES = 2**27
 
 
@@ -143,26 +139,6 @@ def load_pt(path: Path) -> Any:
         except Exception:  # A damaged pickle can raise nearly anything.
             raise InputError("is damaged, or not from torch.save; save it again") from None
     return content
-
-
-def load_mat(path: Path) -> Any:
-    """Its one variable, or all of them by name."""
-    from scipy.io import loadmat, whosmat
-
-    file: Any
-    with open_binary(path) as file:
-        try:
-            variables = whosmat(file)
-            require_within_limit(sum(math.prod(shape) for _, shape, _ in variables))
-            numeric = [name for name, _, kind in variables if kind in _MATLAB_NUMBERS]
-            found = loadmat(file, variable_names=numeric) if numeric else {}
-        except InputError:
-            raise
-        except Exception:  # A damaged file can raise nearly anything.
-            raise InputError("is damaged, or in MATLAB's 7.3 format; save it with -v7") from None
-    if not numeric:
-        raise InputError("holds no numeric array; save the scores as a matrix, not in a cell")
-    return found[numeric[0]] if len(numeric) == 1 else {name: found[name] for name in numeric}
 
 
 class _TensorReader(pickle.Unpickler):

@@ -13,8 +13,9 @@ from xdeval.arrays import MAX_VALUES, require_within_limit, resave_advice
 from xdeval.errors import InputError, listing, naming
 from xdeval.files import MAX_TEXT_BYTES, open_binary
 from xdeval.records import load_json
-from xdeval.scores.binary import NpyStream, load_mat, load_pt, read_npy, read_npz, require_small
+from xdeval.scores.binary import NpyStream, load_pt, read_npy, read_npz, require_small
 from xdeval.scores.documents import from_document, of_one_video, read_json_lines
+from xdeval.scores.matlab import load_mat
 from xdeval.scores.score_set import FLAT, Decisions, ScoreSet, joined, named_arrays
 from xdeval.scores.tables import read_text
 
