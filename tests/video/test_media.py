@@ -9,6 +9,7 @@ from video.clips import Track, cut_short, flashes, flat, noise, write_clip
 from xdeval import InputError
 from xdeval.video.decode.files import Recording
 from xdeval.video.decode.pictures import Scaler
+from xdeval.video.decode.snippets import Cutter
 
 SIDE = 32
 VIEWS = [(frame, SIDE) for frame in range(16)]
@@ -264,6 +265,24 @@ def test_only_the_frames_that_are_wanted_are_scaled(tmp_path, monkeypatch):
     assert [each.pictures[8][32].mean() for each in snippets] == [40, 120, 200]
     assert [each.pictures[16][8].mean() for each in snippets] == [80, 160, 240]
     assert sorted(calls) == [8] * 4 + [32] * 3
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("frames", [[8], range(0, 16, 2), [3, 16]])
+def test_leaving_out_unseen_frames_changes_no_picture(name, frames, tmp_path, monkeypatch):
+    def with_b_frames(stream):
+        stream.options = {"bf": "3", "b_strategy": "0", "sc_threshold": "0"}
+
+    times = np.random.default_rng(0).choice([1 / 60, 1 / 30, 1 / 30, 0.11], 200).cumsum().tolist()
+    path = write_clip(tmp_path / name, 0, noise(), times=times, prepare=with_b_frames)
+    every, _ = read(path)
+    decoded, add = [], Cutter.add
+    monkeypatch.setattr(Cutter, "add", lambda *a: decoded.append(a[2]) or add(*a))
+    found = list(Recording(path).snippets([(frame, SIDE) for frame in frames], sound=False))
+    assert len(decoded) < 180
+    for snippet, whole in zip(found, every, strict=True):
+        for frame in frames:
+            assert np.array_equal(snippet.pictures[frame][SIDE], whole.pictures[frame][SIDE])
 
 
 def constant_luminance(colour):

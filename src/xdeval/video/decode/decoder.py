@@ -3,7 +3,8 @@
 import errno
 import math
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -79,6 +80,10 @@ class Decoder:
         # What has a size is a file, which arrives as fast as it can be sent.
         self.by_arrival = live and untimed and (container.size or 0) <= 0
         """Whether frames are timed as they arrive, for want of times of their own."""
+        # In H.265 a frame that is marked as unused may still serve a higher layer.
+        timed = not (untimed or Flags.ts_discont in flags or name in DECODE_ORDER_FORMATS)
+        self._may_skip = timed and self.video.codec_context.name == "h264"
+        self._recent_starts: deque[float] = deque(maxlen=16)
         splice = not live and Flags.ts_discont in flags
         self.picture_clock = Clock(self.origin - offset, splice_jumps=splice)
         self._sound_clock = Clock(self.origin - offset, splice_jumps=splice)
@@ -97,9 +102,17 @@ class Decoder:
         )
 
     def read(
-        self, *, pictures: bool, sound: bool, timeout_seconds: float = math.inf
+        self,
+        *,
+        pictures: bool,
+        sound: bool,
+        timeout_seconds: float = math.inf,
+        looks_between: Callable[[float, float], bool] | None = None,
     ) -> Iterator[tuple[VideoFrame, float] | Sound]:
-        """The timeout is for a source that goes on sending packets, but no pictures."""
+        """The timeout is for a source that goes on sending packets, but no pictures.
+
+        `looks_between` tells whether a frame that is shown from one time until another is wanted.
+        """
         if sound and self.audio is not None and self.audio.codec_context is None:
             raise InputError("its sound is in a codec that cannot be decoded; convert it to AAC")
         small = self.video.width * self.video.height <= LIVE_FRAME_THREADS_PIXELS
@@ -109,6 +122,8 @@ class Decoder:
                 end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
                 self._reached = max(self._reached, end)
             if pictures and packet.stream is self.video:
+                if looks_between and self._may_skip:
+                    self._skip_if_unseen(packet, looks_between)
                 yield from map(self._timed_picture, self._decode(packet))
             elif sound and packet.stream is self.audio:
                 yield from map(self._timed_sound, self._decode(packet))
@@ -129,6 +144,23 @@ class Decoder:
                 empty.stream, empty.time_base = stream, stream.time_base or Fraction(1)
                 yield empty
 
+    def _skip_if_unseen(
+        self, packet: "Packet[Any]", looks_between: Callable[[float, float], bool]
+    ) -> None:
+        """Let the decoder leave out a frame that nobody sees, if no other frame is built on it.
+
+        Such a frame is stored after some that are shown later, so its end is known to be no later
+        than the first of those.
+        """
+        unseen = False
+        if packet.pts is not None and packet.time_base:
+            start = float(packet.pts * packet.time_base) - self.origin
+            self._may_skip &= start > max(self._recent_starts, default=start) - RESTART_BACK_SECONDS
+            later = [each for each in self._recent_starts if each > start]
+            unseen = bool(later) and self.pictures > 0 and not looks_between(start, min(later))
+            self._recent_starts.append(start)
+        self.video.codec_context.skip_frame = "NONREF" if unseen and self._may_skip else "DEFAULT"
+
     def _decode(self, packet: "Packet[Any]") -> list[Any]:
         try:
             frames = packet.decode()
@@ -143,6 +175,8 @@ class Decoder:
         if not self.pictures:
             self.display = Display.of(frame, float(self.video.sample_aspect_ratio or 1))
         self.pictures += 1
+        if frame.interlaced_frame and self._may_skip:  # Each field may be a packet of its own.
+            self._may_skip, self.video.codec_context.skip_frame = False, "DEFAULT"
         duration = frame.duration * (frame.time_base or 0) or 1 / (
             self.video.guessed_rate or XD_FPS
         )

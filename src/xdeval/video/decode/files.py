@@ -139,7 +139,7 @@ class Recording:
         sounds = audio.read(pictures=False, sound=True) if audio and audio.audio else ()
         feed = (item for item in sounds if isinstance(item, Sound))
         cutter = Cutter(views, SoundTrack(feed), live=False)
-        for item in video.read(pictures=True, sound=False):
+        for item in video.read(pictures=True, sound=False, looks_between=cutter.looks_between):
             if not isinstance(item, Sound):
                 yield from cutter.add(*item, video.display)
         if not video.pictures:

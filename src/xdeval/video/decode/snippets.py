@@ -25,6 +25,7 @@ LONGEST_STILL_SECONDS = 3600
 # A snippet goes on without its sound once this many later ones have their pictures.
 PATIENCE_SNIPPETS = 3
 WALL_CLOCK_SECONDS = 5
+STILLNESS_STEP = SNIPPET_FRAMES // 2
 
 Views = Collection[tuple[int, int]]
 """The pictures wanted of each snippet, as a frame's number from 0 to 16 and a short side."""
@@ -112,6 +113,11 @@ class Cutter:
         yield from self._show_until(_tick(seconds))
         self._frame = frame
 
+    def looks_between(self, start_seconds: float, end_seconds: float) -> bool:
+        """Whether anything is taken from a frame that is shown over that time."""
+        ticks = range(_tick(start_seconds), _tick(end_seconds))
+        return any(self._sides[t % SNIPPET_FRAMES] or t % STILLNESS_STEP == 0 for t in ticks)
+
     def finish(self, end_seconds: float) -> Iterator[Snippet]:
         """A file too short for one snippet is filled with its last frame."""
         self.track.flush()
@@ -138,7 +144,7 @@ class Cutter:
         picture: Picture = {}
         held, samples = tick - self._next_tick > GAP_SECONDS * XD_FPS, None
         while self._next_tick < tick:
-            if self._next_tick % (SNIPPET_FRAMES // 2) == 0:
+            if self._next_tick % STILLNESS_STEP == 0:
                 samples = self._scaler.samples(self._frame) if samples is None else samples
                 self._stillness.add(samples, held=held)
             for side in self._sides[self._next_tick % SNIPPET_FRAMES] - picture.keys():

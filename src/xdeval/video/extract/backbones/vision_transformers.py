@@ -289,4 +289,9 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor
     q, k, v = (
         torch.unflatten(each, 2, (heads, -1)).transpose(1, 2) for each in (queries, keys, values)
     )
-    return functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+    if q.is_cpu and q.dtype == torch.bfloat16:  # There the fused operator takes twice as long.
+        mixed = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(dim=-1) @ v
+    else:
+        mixed = functional.scaled_dot_product_attention(q, k, v)
+    result: Tensor = mixed.transpose(1, 2).flatten(2)
+    return result
