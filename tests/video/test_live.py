@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import threading
@@ -123,6 +124,22 @@ def test_a_stalled_source_times_out_and_reconnects(online, camera, tmp_path):
     before, after = spans(notices)
     assert (before[0], before[2]) == (4, "gap")
     assert after[:2] == pytest.approx((resumed + 4, resumed + 6), abs=0.002)
+
+
+def test_nothing_of_a_lost_connection_or_a_short_event_waits_for_the_collector(
+    online, camera, tmp_path
+):
+    clip = write_clip(tmp_path / "a.ts", 6, flashes((4, 5))).read_bytes()
+    address = camera(*[lambda send, stall: (send(clip), stall())] * 3)
+    options = {"connection": Connection(timeout_seconds=0.2, reconnects=1), "evidence": tmp_path}
+    gc.collect()
+    gc.disable()
+    try:
+        until_lost(watch(address, online, online.rule(min_seconds=9), **options))
+        left = [type(each).__name__ for each in gc.get_objects()]
+    finally:
+        gc.enable()
+    assert not {"Cutter", "Decoder", "OutputContainer"} & set(left)
 
 
 def test_a_source_that_sends_packets_but_no_pictures_times_out(online, camera, tmp_path):

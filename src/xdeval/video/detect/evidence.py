@@ -75,6 +75,7 @@ class EvidenceRecorder:
     def follow(self, snippet: Snippet, open_event: VideoEvent | None) -> None:
         pictures = [snippet.pictures[frame][side] for frame, side in sorted(EVIDENCE_VIEWS)]
         if open_event and open_event.id != self._event_id:
+            self._drop_clip()
             self._event_id, self._clip = open_event.id, Clip(pictures[0].shape)
             for earlier in self._before:
                 self._clip.add(earlier)
@@ -100,6 +101,13 @@ class EvidenceRecorder:
     def forget(self) -> None:
         """What came before a gap does not lead up to what follows it."""
         self._before.clear()
+        self._drop_clip()
+
+    def _drop_clip(self) -> None:
+        """That of an event which proved too short. Only closing it frees its encoder."""
+        if self._clip:
+            self._clip.finish()
+        self._clip = None
 
 
 class Clip:

@@ -82,9 +82,10 @@ class Watcher:
         """End any open event, and forget the past."""
         self._scorer.reset()
         self._run = 0
+        notices = self.close_event(reason)
         if self._recorder:
             self._recorder.forget()
-        return self.close_event(reason)
+        return notices
 
     def close_event(self, reason: str) -> list[Notice]:
         return self._about_events(self._tracker.close(), reason)
