@@ -1,6 +1,11 @@
 import json
+from pathlib import Path
 
-from video.clips import DARK, alive, write_clip
+import pytest
+from scipy import stats
+from video.clips import DARK, alive, flashes, flat, noise, write_clip
+
+from xdeval.video import VideoDetector, calibrate_threshold
 
 pytest_plugins = ["video.fixtures"]
 
@@ -19,7 +24,58 @@ def test_the_threshold_keeps_detect_within_the_budget(cli, planted_option, tmp_p
     assert len(found["videos"][0]["events"]) == 4
 
 
-def test_too_little_footage_is_refused_before_any_weights_are_needed(cli, shared, tmp_path):
-    outcome = cli("calibrate", write_clip(tmp_path / "a.mp4", 6), "--budget", 2)
+def test_too_little_footage_is_refused_before_it_is_scored(cli, planted_option, tmp_path):
+    outcome = cli("calibrate", write_clip(tmp_path / "a.mp4", 6), *planted_option, "--budget", 2)
     assert (outcome.status, outcome.out) == (2, "")
     assert "needs at least 90.0 minutes that can raise one, and this has 0.1" in outcome.err
+
+
+def test_it_reports_recall_and_goes_on_past_a_bad_file(
+    cli, planted, planted_option, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for folder in "normal", "fights":
+        Path(folder).mkdir()
+    write_clip("normal/0.mp4", 39, lambda time: alive(DARK + 60 * (time % 4 < 0.6), time), fps=6)
+    write_clip("normal/dead.mp4", 20, lambda _: flat(255), fps=6)
+    Path("normal/bad.mp4").write_bytes(b"no video")
+    for number, end in enumerate([5, 5, 5, 0]):
+        write_clip(f"fights/{number}.mp4", 6, flashes((4, end)), fps=6)
+    options = "normal", *planted_option, "--mode", "online", "--budget", 300, "--violent", "fights"
+    outcome = cli("calibrate", *options, "--json")
+    shown = json.loads(outcome.out)
+    assert (outcome.status, shown["hours"]) == (1, 0.01)
+    assert "normal/bad.mp4: cannot be read" in outcome.err
+    recall = shown["recall"]
+    assert (recall["percent"], recall["missed"]) == (75, [str(Path("fights/3.mp4"))])
+    expected = stats.binomtest(3, 4).proportion_ci()
+    assert recall["interval"] == pytest.approx([100 * expected.low, 100 * expected.high])
+    assert "75.0% of 4 violent clips" in cli("calibrate", *options).out
+    detector = VideoDetector(planted, mode="online")
+    result = calibrate_threshold(detector, "normal", budget=300, violent="fights")
+    assert json.loads(json.dumps(result.to_dict())).items() <= shown.items()
+    assert "as normal and as violent" in cli("calibrate", *options, "--violent", "normal/0.mp4").err
+    assert "needs a run folder or a prompts file" in cli("calibrate", *options, "--store").err
+
+
+def test_a_run_and_a_prompts_file_store_the_threshold(cli, named_streams, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "clips/0", "clips/1", "new/0":
+        Path(name).parent.mkdir(exist_ok=True)
+        write_clip(f"{name}.mp4", 40, noise(list(name.encode()), (16, 16)), fps=6)
+    Path("labels.csv").write_text("video,label\n0,0\n1,1\n")
+    Path("own.toml").write_text("# Ours.\nthreshold = 0.25\n[classes]\nfall = ['a person falls']\n")
+    cli("extract", "clips", "--streams", "motion")
+    training = "--features", "features", "--manifest", "labels.csv", "--epochs", 1, "--out", "run"
+    assert cli("train", "hlnet", *training).status == 0
+    for detector in "run", "own.toml":
+        options = "new", "--detector", detector, "--json"
+        outcome = cli("calibrate", *options, "--budget", 300, "--store")
+        result = json.loads(outcome.out)
+        assert json.loads(cli("detect", *options).out)["rule"]["threshold"] == result["threshold"]
+        assert result["threshold"] not in (0.25, 0.5)
+    assert "# Ours." in Path("own.toml").read_text()
+    outcome = cli("calibrate", "clips", "--detector", "run", "--budget", 300)
+    assert "run was trained on clips" in outcome.err
+    outcome = cli("calibrate", "new", "--detector=run", "--budget=300", "--store", "--window=2")
+    assert "stores one threshold" in outcome.err

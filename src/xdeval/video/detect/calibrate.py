@@ -11,7 +11,10 @@ import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
 from xdeval.arrays import Array
+from xdeval.assets import checksum_of
+from xdeval.benchmark.ids import video_name
 from xdeval.detectors.prompts import PROMPTS, names_prompts, store_prompts_threshold
+from xdeval.detectors.trained import store_threshold
 from xdeval.errors import InputError, listing, naming
 from xdeval.features import Progress
 from xdeval.files import PathLike, require_writable
@@ -80,6 +83,7 @@ def calibrate_threshold(
         )
     place = _place_to_store(detector) if store else None
     _require_enough_stated(normal, budget)
+    _require_unseen(detector, normal + clips)
     found = detect_all(
         detector,
         normal + clips,
@@ -93,7 +97,8 @@ def calibrate_threshold(
     with _mentioning(found.errors):
         result = fit_threshold(stretches, budget)
     if place:
-        store_prompts_threshold(place, result.threshold)
+        keep = store_prompts_threshold if names_prompts(str(place)) else store_threshold
+        keep(place, result.threshold)
     return replace(
         result,
         recall=_recall(detector, [scored[p] for p in clips if p in scored], result.threshold),
@@ -149,10 +154,10 @@ def _recall(detector: VideoDetector, clips: Sequence[Detection], threshold: floa
 def _place_to_store(detector: VideoDetector) -> Path:
     text = os.fspath(detector.source) if isinstance(detector.source, str | os.PathLike) else ""
     place = Path(text if os.path.exists(text) else text.partition("@")[2])
-    ours = names_prompts(text)
+    ours = place.is_dir() or place.suffix.lower() in (".toml", ".safetensors")
     if not (place.parts and ours and text != PROMPTS) or detector.prompt:
         raise InputError(
-            "`store=True` needs a prompts file to store the threshold in, and no "
+            "`store=True` needs a run folder or a prompts file to store the threshold in, and no "
             "`prompt=`. An empty file named NAME.toml stands for the built-in prompts"
         )
     if detector.window or detector.mode != detector.detector.modes[0]:
@@ -162,6 +167,16 @@ def _place_to_store(detector: VideoDetector) -> Path:
         )
     require_writable(place / "threshold" if place.is_dir() else place)
     return place
+
+
+def _require_unseen(detector: VideoDetector, videos: Sequence[Path]) -> None:
+    trained_on = detector.detector.trained_on
+    readable = [path for path in videos if trained_on.videos and os.access(path, os.R_OK)]
+    if seen := [p for p in readable if trained_on.has(video_name(p.name), checksum_of([p]))]:
+        raise InputError(
+            f"{detector.detector.name} was trained on {listing(seen, 3)}, where it does better "
+            "than it will on new footage; calibrate it on other videos"
+        )
 
 
 def _require_enough_stated(videos: Sequence[Path], budget: float) -> None:
