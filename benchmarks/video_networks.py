@@ -4,7 +4,7 @@
 
 The folders are checkouts of piergiaj/pytorch-i3d, harritaylor/torchvggish and
 open-mmlab/mmaction2, which need: pip install resampy soundfile mmcv-lite mmengine
-A GPU is used if there is one. There the references keep PyTorch's default, TF32, when timed.
+A GPU is used if there is one. There all are timed in PyTorch's default, TF32, and compared without.
 """
 
 import argparse
@@ -12,7 +12,6 @@ import importlib
 import runpy
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,9 +19,8 @@ import numpy as np
 import torch
 from timing import race
 from torch import nn
-from torch.backends import cudnn
 
-from xdeval.accel.devices import PRECISIONS
+from xdeval.accel.devices import PRECISIONS, float32_precision
 from xdeval.accel.frozen import channels_last
 from xdeval.detectors.checkpoints import read_tensors
 from xdeval.video.decode.sound import SAMPLE_RATE
@@ -70,16 +68,16 @@ def row(stream, title, module, features, shape):
     with tempfile.TemporaryDirectory() as folder:
         torch.save(module.state_dict(), Path(folder, "weights.pt"))
         weights = Weights(read_tensors(Path(folder, "weights.pt")))
-    full, half = (BACKBONES[stream][1](weights).to(DEVICE, each) for each in PRECISIONS.values())
+    full, half = (BACKBONES[stream].build(weights).to(DEVICE, each) for each in PRECISIONS.values())
     module.to(DEVICE)
     inputs = torch.rand(shape, device=DEVICE) * 2 - 1
-    ours, exactly = channels_last(inputs), partial(cudnn.flags, enabled=True, allow_tf32=False)
+    ours = channels_last(inputs)
     calls = {
         "reference": lambda: features(inputs).flatten(1).cpu(),
-        "float32": exactly()(lambda: full(ours).cpu()),
+        "float32": lambda: full(ours).cpu(),
         "bfloat16": lambda: half(ours.bfloat16()).cpu(),
     }
-    with exactly():
+    with float32_precision():
         expected, exact, rounded = (call() for call in calls.values())
     theirs, slow, fast = (1000 * seconds / BATCH for seconds in race(calls, ROUNDS).values())
     error = (exact - expected).abs().max().item()

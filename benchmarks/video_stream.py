@@ -25,7 +25,8 @@ from xdeval.methods.base import Task
 from xdeval.methods.hlnet import HLNet
 from xdeval.video.detect.detector import VideoDetector
 from xdeval.video.detect.watching import watch
-from xdeval.video.extract.choices import plans_for_streams
+from xdeval.video.extract.choices import choose_streams
+from xdeval.video.extract.extractor import keep_freed_memory
 
 SECONDS = 40
 WEIGHTS = {"own-rgb": "rgb.pt", "own-audio": "audio.pt"}
@@ -68,15 +69,16 @@ def write_weights(i3d, vggish):
 def detector():
     """HL-Net over I3D and VGGish, with the weights in the working folder."""
     streams = {"own-rgb": 1024, "own-audio": 128}
-    plans = plans_for_streams(
+    choices = choose_streams(
         "own-rgb=rgb,own-audio=audio", crops=5, precision="float32", weights=WEIGHTS
     )
     torch.manual_seed(0)
     plain = method_detector(HLNet(Task(streams)), "random")
-    return replace(plain, specs={plan.stream: plan.spec for plan in plans})
+    return replace(plain, specs={choice.name: choice.spec for choice in choices})
 
 
 def in_python(size, crops, precision):
+    keep_freed_memory()
     loaded = VideoDetector(
         detector(), mode="online", crops=crops, precision=precision, weights=WEIGHTS
     )

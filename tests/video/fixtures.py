@@ -14,6 +14,7 @@ import torch
 from video import plain
 from video.clips import BRIGHT, DARK, flat, write_clip
 
+from xdeval.accel.devices import float32_precision
 from xdeval.assets import cache_folder
 from xdeval.detectors.modules import method_detector
 from xdeval.detectors.prompts import BUILT_IN
@@ -43,6 +44,13 @@ def random_weights(private_cache_and_no_network):
         asset = replace(asset, sha256=hashlib.sha256(path.read_bytes()).hexdigest(), git_blob="")
         found[stream] = SimpleNamespace(state=state, path=path, asset=asset)
     return found
+
+
+@pytest.fixture
+def without_tf32():
+    """On a GPU the networks round to TF32 by default, which tight tolerances do not allow for."""
+    with float32_precision():
+        yield
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 import hashlib
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from scipy import ndimage
 from video import plain
 from video.clips import DARK, Track, flat, noise, write_clip
 
-from xdeval import DownloadError, InputError
+from xdeval import DownloadError, InputError, hub
 from xdeval.accel import frozen
 from xdeval.accel.fallback import tried_once
 from xdeval.assets import Asset, fetch
@@ -22,10 +24,12 @@ from xdeval.detectors.checkpoints import read_tensors
 from xdeval.features import select_videos
 from xdeval.video.extract.backbones import BACKBONES
 from xdeval.video.extract.backbones.base import Weights
+from xdeval.video.extract.backbones.motion import MotionBackbone
 from xdeval.video.extract.backbones.vggish import log_mel
 from xdeval.video.extract.folders import extract_features
 
 pytest_plugins = ["video.fixtures"]
+pytestmark = pytest.mark.usefixtures("without_tf32")
 
 WIDTHS = {"rgb": 1024, "flow": 1024, "c3d": 4096, "audio": 128, "tiny": 12}
 
@@ -54,6 +58,32 @@ def test_each_network_equals_its_plain_form(stream, random_weights, monkeypatch)
             table = getattr(frozen, f"_{operator.upper()}S")
             monkeypatch.setitem(table, torch.float32, tried_once(*both))
         np.testing.assert_allclose(network(inputs), expected, atol=1e-4, rtol=0)
+
+
+def test_extraction_leaves_the_process_as_it_is(tmp_path):
+    """It sets no allocator option, and works under PyTorch's newer precision switch."""
+    program = f"""
+import sys, torch
+from xdeval.video import extract_features
+
+torch.backends.fp32_precision = "ieee"
+sys.addaudithook(lambda event, args: event == "ctypes.dlsym" and "mallopt" in args and 1 / 0)
+assert extract_features({str(write_clip(tmp_path / "a.mp4", 1))!r}, streams="motion").complete
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+def test_a_backbone_is_one_class_and_one_registration(tmp_path, monkeypatch):
+    class Brightness(MotionBackbone):
+        width, side, frames = 2, 8, (0, 15)
+
+        def embed(self, snippets):
+            return torch.tensor([[each.mean() for each in self.pictures(s)] for s in snippets])
+
+    monkeypatch.setitem(BACKBONES, "brightness", Brightness)
+    clip = write_clip(tmp_path / "a.mkv", 1.5, lambda t: flat(round(t * 24)), codec="ffv1")
+    extract_features(clip, tmp_path, streams="brightness")
+    assert np.load(tmp_path / "brightness/a__0.npy").tolist() == [[0, 15], [16, 31]]
 
 
 def test_log_mel_equals_its_plain_form():
@@ -104,6 +134,8 @@ def test_a_hub_model_gives_its_own_features_of_the_middle_frame(tiny, tmp_path, 
 
 
 def test_a_hub_name_is_resolved_to_a_revision_in_either_file_format(tiny, tmp_path, monkeypatch):
+    from video.fixtures import save_tiny_model
+
     repository, revision = tmp_path / "hub/models--owner--Tiny", "1" * 40
     folder = shutil.copytree(tiny, repository / "snapshots" / revision)
     torch.save(load_file(tiny / "model.safetensors"), folder / "pytorch_model.bin")
@@ -116,6 +148,9 @@ def test_a_hub_name_is_resolved_to_a_revision_in_either_file_format(tiny, tmp_pa
     by_name = extracted(clip, "hf:owner/Tiny")
     assert revision in (tmp_path / "out/tiny/a.extraction.json").read_text()
     np.testing.assert_allclose(by_name, extracted(clip, f"hf:{tiny}"), atol=1e-6)
+    save_tiny_model(repository / "snapshots" / ("2" * 40), seed=1)
+    assert abs(extracted(clip, f"hf:owner/Tiny@{'2' * 40}")[0] - by_name[0]).max() > 0.1
+    assert "2" * 40 in (tmp_path / "out/tiny/a.extraction.json").read_text()
     with pytest.raises(DownloadError, match="owner/other is no folder"):
         extracted(clip, "hf:owner/other")
 
@@ -182,3 +217,20 @@ def test_downloads_from_a_plain_address_are_checked_by_git_id(camera, monkeypatc
         fetch(asset)
     assert fetch(asset).read_bytes() == b"weights"
     assert fetch(replace(asset, url=camera())).read_bytes() == b"weights"
+
+
+def test_a_large_models_checksum_is_remembered_until_it_changes(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(hub, "LEAST_REMEMBERED_BYTES", 0)
+    snapshot = hub.find_snapshot(str(shutil.copytree(tiny, tmp_path / "copy")))
+
+    def plain():
+        return (
+            "sha256:" + hashlib.sha256(b"".join(map(Path.read_bytes, snapshot.files))).hexdigest()
+        )
+
+    first = snapshot.checksum()
+    with monkeypatch.context() as patch:
+        patch.setattr(hub, "checksum_of", None)
+        assert snapshot.checksum() == first == plain()
+    snapshot.files[-1].write_bytes(snapshot.files[-1].read_bytes()[:-1] + b"?")
+    assert snapshot.checksum() == plain() != first

@@ -20,6 +20,7 @@ from xdeval.features.streams import NAMED_STREAMS
 from xdeval.video import VideoDetector, extract_features
 
 pytest_plugins = ["video.fixtures"]
+pytestmark = pytest.mark.usefixtures("without_tf32")
 
 FILE = """
 settings = ["indoors", "at night"]
@@ -118,10 +119,7 @@ def test_the_scores_follow_the_documented_formula_on_every_road(cli, named_strea
     lines = cli("stream", "a.mkv", "--detector", "own.toml", "--scores").out.splitlines()
     notices = [notice for notice in map(json.loads, lines) if notice["type"] == "score"]
     streamed = [[notice["score"], *notice["class_scores"].values()] for notice in notices]
-    np.testing.assert_allclose(
-        np.load("run.npz")["a"].reshape(4, -1)[:, 0], expected[:, 0], rtol=2e-3
-    )
-    for found in np.load("detect.npz")["a"], streamed:
+    for found in np.load("detect.npz")["a"], np.load("run.npz")["a"], streamed:
         np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-12)
 
 
