@@ -89,7 +89,7 @@ def test_a_fetched_mirror_replaces_the_network(mirror, off, serve, cli, tmp_path
     monkeypatch.setenv("XDEVAL_CACHE", str(tmp_path / "empty"))
     rows = json.loads(cli("reproduce", "--json").out)["results"]
     measured = [round(row["measured"][row["measured"]["headline"]], 2) for row in rows]
-    assert measured == [79.00, 74.33, 83.64, 68.07, 84.29, 86.02, 68.86]
+    assert measured == [79.00, 74.33, 83.64, 68.07, 84.29, 86.02, 68.86, 68.66]
     assert "78.64" in cli("reproduce").out
 
 

@@ -20,7 +20,7 @@ from .evaluation.compare import compare as compare
 from .evaluation.compare import evaluate as evaluate
 from .evaluation.events import evaluate_events as evaluate_events
 from .evaluation.paper import evaluate_paper as evaluate_paper
-from .evaluation.paper import reproduce as reproduce
+from .evaluation.published import reproduce as reproduce
 from .evaluation.results import Comparison as Comparison
 from .evaluation.results import Evaluation as Evaluation
 from .evaluation.results import load_result as load_result

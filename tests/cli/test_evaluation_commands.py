@@ -3,11 +3,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import typer.main
+from made_up import changed, pin_public_scores, save, write_labels, write_run
 
+import xdeval
 from xdeval.cli.app import make_app
 
 
@@ -29,43 +32,55 @@ def test_every_command_has_json(cli, words):
     assert ("--json" in text) != ("Commands:" in text)
 
 
-def test_commands_that_write_a_file_describe_it_in_json(cli, off, tmp_path, monkeypatch):
-    def record(*words):
-        found = json.loads(cli(*words, "--json").out)
-        assert all(
-            (tmp_path / name).stat().st_size for name in found.get("files") or [found["out"]]
-        )
-        return found
-
-    monkeypatch.chdir(tmp_path)
-    assert record("labels") == {
-        "out": "gt.npy",
-        "frames": 2330384,
-        "positive_frames": 537805,
-        "order": "violent-first",
-    }
-    assert record("convert", off, "own.npz")["videos"] == 800
-    assert record("plot", "curves", off) == {"out": "curves.pdf"}
-    assert record("report", off)["systems"][0]["ap"] == pytest.approx(78.99734656)
-    assert record("data", "fetch", "--to", "copy")["files"][0].endswith("annotations.txt")
+def plain(result):
+    return json.loads(json.dumps(result.to_dict()))
 
 
-def test_eval_leads_with_ap(cli, off, mirrored):
-    assert cli("eval", off).out.splitlines()[2].split()[:2] == ["AP", "79.00"]
-    assert "ties" not in cli("eval", off).out
-    assert "+1.25" in cli("eval", mirrored("result/xd/result.csv")).out.splitlines()[2]
+def test_each_command_gives_what_its_function_does(cli, synthetic, tmp_path):
+    def printed(*words):
+        return json.loads(cli(*words, "--json").out)
+
+    on, off, page = synthetic.on_file, synthetic.off_file, tmp_path / "report.html"
+    flags = ["--protocol", "lavad", "--smooth", 2, "--resamples", 100, "--seed", 3]
+    options = {"protocol": "lavad", "smooth": 2, "resamples": 100, "seed": 3}
+    assert printed("eval", off, *flags) == plain(xdeval.evaluate(off, **options))
+    assert printed("compare", on, off, *flags) == plain(xdeval.compare([on, off], **options))
+    (found,) = printed("breakdown", off, *flags)["systems"]
+    assert found.items() < plain(xdeval.breakdown(off, **options)).items()
+    reported = printed("report", on, off, *flags, "--out", page)
+    comparison = xdeval.write_report([on, off], tmp_path / "own.html", **options)
+    assert reported == {"out": str(page), **plain(comparison)}
+    assert page.read_bytes() == (tmp_path / "own.html").read_bytes()
+    events = xdeval.evaluate_events(off, budget=2, min_seconds=1)
+    assert printed("events", off, "--budget", 2, "--min-seconds", 1) == plain(events)
+    by_class = save(tmp_path / "c.npz", changed(synthetic.off, lambda s: np.tile(s[:, None], 7)))
+    assert printed("segments", by_class) == plain(xdeval.segment_map(by_class))
+    written = printed("labels", "--out", tmp_path / "gt.npy")
+    assert (
+        np.load(written["out"]) == np.concatenate(list(map(synthetic.labels, synthetic.ids)))
+    ).all()
+    assert (np.load(written["out"]) == xdeval.load_benchmark().frame_labels()).all()
+    assert printed("convert", off, tmp_path / "own.npz")["videos"] == 800
+    assert xdeval.evaluate(tmp_path / "own.npz", resamples=0).ap == pytest.approx(synthetic.off_ap)
 
 
-def test_eval_json(cli, on):
-    result = json.loads(cli("eval", on, "--json", "--mode", "online").out)
-    assert result["ap"] == pytest.approx(74.32745134, abs=1e-6)
-    assert (result["videos"], result["frames"], result["positive_frames"]) == (800, 2330384, 537805)
-    assert result["ap_interval"][0] < result["ap"] < result["ap_interval"][1]
-    assert result["mode"] == "online"
-    assert json.loads(cli("eval", on, "--json", "--resamples", 0).out)["ap_interval"] is None
+def test_eval_leads_with_the_headline_and_what_spoils_it(cli, synthetic, tmp_path):
+    def first_line(scores, *options):
+        return cli("eval", save(tmp_path / "a.npz", scores), *options).out.splitlines()[2]
+
+    line = first_line(synthetic.off)
+    assert (line.split()[:2], line[-1]) == (["AP", f"{synthetic.off_ap:.2f}"], ")")
+    tied = changed(synthetic.off, lambda scores: scores.round(1))
+    figures = synthetic.metrics(tied)
+    assert f"ties put AP {figures['ap'] - figures['step_ap']:+.2f}" in first_line(tied)
+    assert "BELOW CHANCE: are the scores inverted" in first_line(
+        changed(synthetic.off, np.negative)
+    )
+    assert "VIOLENT-ONLY" in first_line(dict(list(synthetic.off.items())[:500]), "--partial")
 
 
-def test_compare_groups_seeds_by_name(cli, off, on, tmp_path):
+def test_compare_groups_seeds_by_name(cli, synthetic, tmp_path):
+    off, on = synthetic.off_file, synthetic.on_file
     for seed, path in enumerate([off, on]):
         shutil.copy(path, tmp_path / f"seed={seed}.npy")
     systems = [tmp_path / "seed=0.npy", f"listed={off},{on}", f"lr=1={tmp_path}/seed*.npy"]
@@ -75,16 +90,37 @@ def test_compare_groups_seeds_by_name(cli, off, on, tmp_path):
         ("listed", 2),
         ("lr=1", 2),
     ]
-    assert result["differences"][0]["ap_difference"] == pytest.approx(-2.33494761)
-    assert result["systems"][0].keys() < json.loads(cli("eval", off, "--json").out).keys()
+    gap = synthetic.metrics(synthetic.on)["ap"] - synthetic.off_ap
+    assert result["differences"][0]["ap_difference"] == pytest.approx(gap / 2)
+    assert "seed=0 ranks first, but is not shown to beat" in cli("compare", *systems).out
 
 
-@pytest.mark.parametrize("form", ["terminal", "markdown", "csv", "latex"])
-@pytest.mark.parametrize("command", ["eval", "compare", "breakdown"])
-def test_a_subset_is_marked_everywhere(cli, real, tmp_path, command, form):
-    np.savez(tmp_path / "some.npz", **{video: real.off[video] for video in real.ids[::20]})
-    outcome = cli(command, tmp_path / "some.npz", "--partial", "--format", form)
-    assert "subset" in outcome.out.lower()
+def test_compare_gives_each_system_its_own_options(cli, synthetic, monkeypatch, tmp_path):
+    pin_public_scores(synthetic, monkeypatch)
+    backwards, listed = synthetic.ids[::-1], tmp_path / "lr=1.list"
+    listed.write_text("\n".join(backwards))
+    np.save(tmp_path / "mine.npy", np.concatenate([synthetic.off[video] for video in backwards]))
+    systems = [
+        "public:hlnet-offline",
+        "raw=public:urf-hvaa",
+        tmp_path / "mine.npy",
+        synthetic.on_file,
+    ]
+    own = [
+        "--list",
+        f"mine={listed}",
+        "--smooth",
+        "raw=0",
+        "--smooth",
+        "on=2",
+        "--order",
+        "official",
+    ]
+    found = json.loads(cli("compare", *systems, *own, "--resamples", 0, "--json").out)["systems"]
+    assert [system["smooth"] for system in found] == [0, 0, 0, 2]
+    expected = [synthetic.off_ap, synthetic.metrics(synthetic.on)["ap"], synthetic.off_ap]
+    assert [system["ap"] for system in found[:3]] == pytest.approx(expected)
+    assert f"{synthetic.off_ap:.2f}" in cli("eval", tmp_path / "mine.npy", "--list", listed).out
 
 
 @pytest.mark.parametrize(
@@ -93,6 +129,8 @@ def test_a_subset_is_marked_everywhere(cli, real, tmp_path, command, form):
         "--protocol lavda",
         "--protocol i3d",
         "--smooth nan",
+        "--smooth much",
+        "--smooth 1 --smooth 2",
         "--stride 0",
         "--resamples -1",
         "--resample-by frame",
@@ -102,20 +140,89 @@ def test_a_subset_is_marked_everywhere(cli, real, tmp_path, command, form):
         "--order random",
     ],
 )
-def test_wrong_options_are_refused(cli, off, options):
-    outcome = cli("eval", off, *options.split())
+def test_wrong_options_are_refused(cli, synthetic, options):
+    outcome = cli("eval", synthetic.off_file, *options.split())
     assert (outcome.status, outcome.out) == (2, "")
 
 
-def test_no_input_is_written_over(cli, real, tmp_path):
-    np.savez(tmp_path / "scores.npz", **real.off)
-    before = (tmp_path / "scores.npz").read_bytes()
-    assert "also an input" in cli("convert", tmp_path / "scores.npz", tmp_path / "scores.npz").err
-    assert "cannot be written" in cli("labels", "--out", tmp_path / "scores.npz/gt.npy").err
-    assert (tmp_path / "scores.npz").read_bytes() == before
-    (tmp_path / "labels.csv").write_text("mine")
+def test_every_command_copes_with_a_bare_label_vector(cli, synthetic, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ids = synthetic.ids[::10]
+    np.save("gt.npy", np.concatenate(list(map(synthetic.labels, ids))).astype(np.float32))
+    for name, scores in (("a", synthetic.off), ("b", synthetic.on)):
+        np.save(name, np.concatenate([scores[video] for video in ids]))
+    Path("t.toml").write_text(
+        'benchmarks.Own = {annotations = "gt.npy", columns = ["ap", "false_alarm_rate"]}\n'
+        'intervals = true\nbaseline = "a"\n'
+        'row = [{name = "a", Own = "a.npy"}, {name = "b", Own = "b.npy"}]'
+    )
+    labels, both = ["--annotations", "gt.npy"], ["a.npy", "b.npy"]
+    expected = f"{synthetic.metrics({video: synthetic.off[video] for video in ids})['ap']:.2f}"
+    assert cli("report", *both, *labels).status == 0
+    shown = [
+        cli(*words, *labels).out
+        for words in (["eval", "a.npy"], ["compare", *both], ["breakdown", *both])
+    ]
+    for text in (*shown, cli("table", "t.toml").out, Path("report.html").read_text()):
+        assert expected in text
+        assert ("95%" in text, "VIOLENT" in text, "no intervals" in text) == (False, False, True)
+    assert cli("events", "a.npy", *labels, "--fps", 24).status == 0
+    assert cli("plot", "curves", *both, *labels).status == 0
+    assert cli("plot", "timeline", *both, *labels, "--video", "all").status == 0
+    assert "name no classes" in cli("plot", "classes", *both, *labels).err
+    assert cli("segments", "a.npy", *labels).status == 2
+    assert "names no videos" in cli("convert", "a.npy", "a.npz", *labels).err
+
+
+def test_no_input_is_written_over(cli, synthetic, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scores = {video: synthetic.off[video] for video in synthetic.ids[::20]}
+    labels = write_labels(tmp_path / "labels.csv", synthetic, scores)
+    write_run(Path("runs/seed-0"), scores, annotations=labels)
+    save(Path("a.npz"), scores)
+    Path("folder/deep").mkdir(parents=True)
+    for at, (video, values) in enumerate(scores.items()):
+        Path(f"folder/deep/{video}.json" if at else "linked.json").write_text(str(values.tolist()))
+    Path(f"folder/{synthetic.ids[0]}.json").symlink_to(tmp_path / "linked.json")
+    Path("link.csv").symlink_to(labels)
+    Path("t.toml").write_text(
+        'benchmarks.Own.annotations = "labels.csv"\nrow = [{name = "a", Own = "folder"}]'
+    )
+    inside, own = f"folder/deep/{synthetic.ids[20]}.json", ["--annotations", labels]
+    attempts = [
+        ["convert", "a.npz", "a.npz", *own],
+        ["convert", "a.npz", "runs/seed-0/scores-offline.npz", *own],
+        ["eval", "runs", "--out", "labels.csv"],
+        ["eval", "runs", "--out", "link.csv"],
+        ["eval", "runs/seed-0/scores-offline.npz", *own, "--out", "runs/seed-0/result.json"],
+        ["compare", "runs", "a.npz", "--out", "runs/seed-0/log.csv"],
+        ["breakdown", "folder", *own, "--out", inside],
+        ["report", "folder", *own, "--out", "linked.json"],
+        ["segments", "runs", "--out", "labels.csv"],
+        ["plot", "curves", "a.npz", *own, "--out", "runs/seed-0/curve.png"],
+        ["labels", *own, "--out", "link.csv"],
+        ["labels", "--out", synthetic.annotations],
+        ["reproduce", "--out", "runs/seed-0/settings.json"],
+        *(["table", "t.toml", "--out", out] for out in ("t.toml", "labels.csv", inside)),
+    ]
+    files = [synthetic.annotations, *(path for path in tmp_path.rglob("*") if path.is_file())]
+    before = [path.read_bytes() for path in files]
+    for words in attempts:
+        assert "would be lost" in cli(*words).err, words
+    assert [path.read_bytes() for path in files] == before
+    for _ in range(2):
+        assert cli("eval", "runs", "--out", "runs/seed-0/table.tex").status == 0
+    assert "cannot be written" in cli("labels", "--out", "a.npz/gt.npy").err
     assert cli("demo", "--out", tmp_path).status == 2
-    assert (tmp_path / "labels.csv").read_text() == "mine"
+
+
+def test_a_leak_is_marked_where_there_is_no_table(cli, synthetic, tmp_path):
+    path = save(tmp_path / "a.npz", synthetic.off, trained_on_test=True)
+    assert "TRAINED ON TEST VIDEOS" in cli("events", path).out
+    assert "TRAINED ON TEST VIDEOS" in cli("convert", path, tmp_path / "b.npz").err
+    assert json.loads(cli("eval", tmp_path / "b.npz", "--json").out)["trained_on_test"] is True
+    verdict = cli("compare", synthetic.on_file, path).out.splitlines()[0]
+    assert verdict.startswith("a (TRAINED ON TEST VIDEOS) is better")
 
 
 def test_the_demo_needs_no_data_and_can_be_repeated(cli, tmp_path, monkeypatch):
@@ -128,38 +235,47 @@ def test_the_demo_needs_no_data_and_can_be_repeated(cli, tmp_path, monkeypatch):
     assert "improved is better than baseline" in again
 
 
+@pytest.fixture
+def own_files(synthetic, tmp_path):
+    """For a process of its own, in which the synthetic set is not pinned."""
+    scores = {video: synthetic.off[video] for video in synthetic.ids[::20]}
+    labels = write_labels(tmp_path / "labels.csv", synthetic, scores)
+    return [save(tmp_path / "a.npz", scores), "--annotations", labels]
+
+
 @pytest.mark.parametrize(
     ("options", "unwanted"),
     [
         (["--help"], {"numpy"}),
         (["eval", "--resamples", "0"], {"torch", "sklearn", "pandas", "scipy", "numba", "pooch"}),
-        (["eval"], {"torch", "sklearn", "pandas", "matplotlib"}),
+        (["eval"], {"torch", "sklearn", "pandas", "matplotlib", "jinja2", "rich"}),
     ],
 )
-def test_heavy_libraries_stay_unloaded(off, options, unwanted):
-    command = [sys.executable, "-X", "importtime", "-m", "xdeval", *options, off]
+def test_heavy_libraries_stay_unloaded(own_files, options, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "xdeval", *options, *own_files]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & unwanted
 
 
-def test_a_closed_pipe_is_quiet(off):
-    command = [sys.executable, "-m", "xdeval", "eval", off, "--resamples", "0"]
+def test_a_closed_pipe_is_quiet(own_files):
+    command = [sys.executable, "-m", "xdeval", "eval", *own_files, "--resamples", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
 
 
-def test_ctrl_c_is_quiet(cli, off, monkeypatch):
+def test_ctrl_c_is_quiet(cli, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("xdeval.cli.systems.load", interrupt)
-    outcome = cli("eval", off)
+    outcome = cli("eval", "scores.npy")
     assert (outcome.status, outcome.out, outcome.err.strip()) == (130, "", "")
 
 
-def test_smoothed_scores_are_not_online(cli, on):
-    result = json.loads(cli("eval", on, "--mode", "online", "--smooth", 2, "--json").out)
+def test_smoothed_scores_are_not_online(cli, synthetic):
+    options = ["--mode", "online", "--smooth", 2, "--json"]
+    result = json.loads(cli("eval", synthetic.on_file, *options).out)
     assert (result["mode"], "looks ahead" in result["notes"][0]) == ("offline", True)

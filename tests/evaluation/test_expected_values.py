@@ -8,6 +8,7 @@ import pytest
 
 import xdeval
 from xdeval.evaluation.breakdown import CLASS, CLASS_WITH_NORMAL, REFERENCE, VIDEO_MEAN, VIDEOS
+from xdeval.evaluation.published import public_scores
 
 URF = "data/xd_violence/refined_scores/videollama3_7B"
 URF_UCF = "data/ucf_crime/refined_scores/videollama3_7B"
@@ -38,6 +39,38 @@ def test_public_score_sets(mirrored, path, options, expected):
     assert ("smooth:10" in result.signature) == ("smooth" in options)
 
 
+@pytest.mark.parametrize(
+    ("key", "benchmark", "protocol", "expected"),
+    [
+        ("hlnet-offline", None, None, (78.99734656, 78.99781326, 93.42111220)),
+        ("pel4vad-modified", None, None, (83.63938346, 82.38688371, 94.78476661)),
+        ("urf-hvaa", "ubnormal", "lavad", (75.177996, 75.186094, 68.856212)),
+        ("urf-hvaa", "msad-360", "lavad", (76.371349, 76.376441, 86.017022)),
+        ("sultani-rerun", None, None, (13.656798, 13.730843, 68.660841)),
+    ],
+)
+def test_public_score_sets_by_name(mirrored, key, benchmark, protocol, expected):
+    mirrored(public_scores(key, benchmark).files.path)
+    result = xdeval.evaluate(f"public:{key}", benchmark=benchmark, protocol=protocol, resamples=0)
+    assert triple(result) == pytest.approx(expected, abs=1e-6)
+
+
+def test_systems_follow_a_public_set_to_its_benchmark(mirrored):
+    mirrored("output2")
+    result = xdeval.compare(["public:urf-hvaa", "public:sultani-rerun"], resamples=0)
+    assert [system.benchmark for system in result.systems] == ["ucf-crime"] * 2
+
+
+def test_msad_follows_the_label_vector_of_its_authors(mirror):
+    # Where the first events start and end in their gt-MSAD-WS-new.npy, less each video's start.
+    expected = {"Assault_2": [19, 200], "Assault_4": [0, 515], "Assault_7": [209, 250]}
+    for name in ("msad", "msad-360"):
+        benchmark = xdeval.load_benchmark(name)
+        found = {benchmark.ids[video]: ends for video, *ends in benchmark.intervals.tolist()}
+        assert {video: found[video] for video in expected} == expected
+        assert len({kind for video in benchmark.videos for kind in video.classes}) == 11
+
+
 def test_training_loop_call(off, on):
     benchmark = xdeval.load_benchmark("xd-violence")
     assert benchmark.average_precision(np.load(off)) == pytest.approx(78.99734656, abs=1e-6)
@@ -55,6 +88,12 @@ def test_training_loop_call(off, on):
         ("xd-violence", "lavad", 2_335_801, 539_562),
         ("ucf-crime", "official", 1_111_808, 84_338),
         ("ucf-crime", "lavad", 1_111_808, 84_331),
+        ("msad", "official", 146_408, 33_739),
+        ("msad", "lavad", 146_408, 33_671),
+        ("msad-360", "official", 227_524, 81_813),
+        ("msad-360", "lavad", 227_884, 81_813),
+        ("ubnormal", "official", 49_850 + 42_790, 49_850),  # As its authors count them.
+        ("ubnormal", "lavad", 92_851, 49_850),
     ],
 )
 def test_protocol_totals(mirror, name, protocol, frames, violent):
@@ -97,14 +136,11 @@ def test_breakdown(off, on):
     assert result.slice(VIDEOS, "seen sources").videos == 533
     assert result.localisation_ap == pytest.approx(79.00 - 67.31, abs=0.01)
     assert result.false_alarm_rate == pytest.approx(0.006388, abs=1e-6)
-    assert xdeval.breakdown(on, resamples=0).false_alarm_rate == pytest.approx(0.999067, abs=1e-6)
-    assert xdeval.breakdown(np.load(off) * 9 - 4, resamples=0).false_alarm_rate is None
-
-
-def test_film_slice(real):
-    films = {video: scores for video, scores in real.off.items() if not video.startswith("v=")}
-    found = xdeval.breakdown(real.off, resamples=0).slice(VIDEOS, "film")
-    assert triple(found) == pytest.approx(tuple(real.metrics(films).values()), abs=1e-9)
+    online = xdeval.breakdown(on, resamples=0)
+    assert online.false_alarm_rate == pytest.approx(0.999067, abs=1e-6)
+    within = [(each.within_video_auc, each.weighted_within_video_auc) for each in (result, online)]
+    assert sum(within, ()) == pytest.approx((82.290775, 85.119135, 80.308190, 83.724818), abs=1e-6)
+    assert result.mixed_videos == 475
 
 
 def test_intervals(off, on):

@@ -121,6 +121,11 @@ def table(
             raise InputError("a saved result keeps its own intervals; leave out their options")
         systems.protect(output.out, [file])
         result = load_result(file)
+    elif file.suffix.lower() != ".toml":
+        raise InputError(
+            f"{file} is neither a table's .toml file nor a saved .json result; to make a table "
+            "of score files, use `xdeval compare`"
+        )
     else:
         described = PaperFile.read(file)
         systems.protect(output.out, described.inputs)
@@ -192,7 +197,7 @@ def segments(
 
     systems.protect(output.out, input_paths(with_options(scores, **reading.keywords)))
     names = [name.strip() for name in classes.split(",")] if classes else None
-    result = segment_map(scores, classes=names, **reading.keywords)
+    result = segment_map(str(scores), classes=names, **reading.keywords)
     output.show(result.to_dict(), segments_table(result))
 
 
@@ -201,11 +206,11 @@ def reproduce(output: Output) -> None:
 
     Example: xdeval reproduce
     """
-    from xdeval.evaluation import paper
+    from xdeval.evaluation import published
     from xdeval.report.results import reproduction_table
 
     systems.protect(output.out, [])
-    result = paper.reproduce()
+    result = published.reproduce()
     output.show(result.to_dict(), reproduction_table(result))
     if result.missing:
         tell("error", result.missing)
@@ -222,7 +227,7 @@ def convert(
 
     Example: xdeval convert flat.npy scores.npz --list rgb_test.list --mode offline
     """
-    from xdeval.evaluation.systems import TRAINED_ON_TEST
+    from xdeval.evaluation.systems import TRAINED_ON_TEST_NOTE
     from xdeval.scores import save_scores
 
     if out.suffix.lower() != ".npz":
@@ -234,11 +239,13 @@ def convert(
         raise InputError(f"{scores}: holds several runs; convert one seed's folder")
     if aligned.source.decisions.smooth or aligned.source.decisions.fitted:
         raise InputError(f"{scores} is smoothed or fitted when it is read; give it by name instead")
+    if aligned.benchmark.lengths == "one vector":
+        raise InputError(f"{reading.annotations} names no videos to save the scores under; drop it")
     save_scores(aligned.source, out)
     videos, whole = len(aligned.benchmark.ids), aligned.benchmark.subset_of
     subset = f" (a SUBSET of {whole:,})" if whole else ""
     alignment, notes = aligned.describe(), aligned.source.decisions.notes
-    notes += (TRAINED_ON_TEST,) * aligned.source.info.trained_on_test
+    notes += (TRAINED_ON_TEST_NOTE,) * aligned.source.info.trained_on_test
     detail = "\n".join([f": {counted(videos, 'video')}{subset}; {alignment}", *notes])
     announce_file(
         out, as_json, detail, videos=videos, subset_of=whole, alignment=alignment, notes=notes

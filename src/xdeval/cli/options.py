@@ -25,7 +25,9 @@ Json = Annotated[bool, option("Print one JSON object and nothing else.", None, "
 BenchmarkName = Annotated[
     str | None, option("xd-violence, ucf-crime, msad, msad-360 or ubnormal.", "NAME", "--benchmark")
 ]
-ProtocolName = Annotated[str | None, option("official, vadclip or lavad.", "NAME", "--protocol")]
+ProtocolName = Annotated[
+    str | None, option("official, vadclip, lavad or i3d.", "NAME", "--protocol")
+]
 AnnotationsFile = Annotated[
     Path | None, option("Your own labels, used with no download.", "FILE", "--annotations")
 ]

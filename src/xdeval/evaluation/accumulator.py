@@ -14,7 +14,7 @@ from xdeval.arrays import Array, Integers, as_numbers, require_finite
 from xdeval.benchmark import Benchmark, LabelChoice
 from xdeval.benchmark.ids import join_key, video_name
 from xdeval.benchmark.loading import LabelKeywords
-from xdeval.errors import InputError, naming
+from xdeval.errors import InputError, counted, naming
 from xdeval.metrics.curves import METRICS, curve
 from xdeval.timebase import TimeBase
 
@@ -101,7 +101,7 @@ class Accumulator:
         rows = [scores] if len(names) == 1 else scores
         if len(rows) != len(names):
             raise InputError(
-                f"got {len(names)} ids and {len(rows):,} rows of scores; give one each"
+                f"got {len(names)} ids and {counted(len(rows), 'row')} of scores; give one each"
             )
         for name, row in zip(names, rows, strict=True):
             with naming(name):

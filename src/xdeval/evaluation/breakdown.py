@@ -1,6 +1,7 @@
 """Where a figure comes from: slices of the test set, references, and other protocols."""
 
 from collections.abc import Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -106,7 +107,7 @@ def break_down(systems: Sequence[System], resampling: Resampling) -> Breakdowns:
 
     def of_one(system: System) -> Breakdown:
         runs, whole = system.runs, evaluate_system(system, resampling)
-        slices = [_slice(group, name, runs, resampling, v) for group, name, v in selections]
+        slices = _measure_selections(runs, resampling, selections)
         means = [Timeline.per_video(benchmark, run.video_means) for run in runs]
         video_mean = _slice(REFERENCE, VIDEO_MEAN, means, resampling)
         slices += [video_mean, *references]
@@ -135,8 +136,7 @@ def break_down(systems: Sequence[System], resampling: Resampling) -> Breakdowns:
 
 
 def measure_slices(system: System, resampling: Resampling, groups: Container[str]) -> list[Slice]:
-    selections = _selections(system.benchmark, groups)
-    return [_slice(group, name, system.runs, resampling, v) for group, name, v in selections]
+    return _measure_selections(system.runs, resampling, _selections(system.benchmark, groups))
 
 
 def estimate_of(figures: Figures, metric: Metric) -> Estimate | None:
@@ -173,6 +173,18 @@ def _slice(
     return Slice(
         group=group, name=name, headline=runs[0].benchmark.protocol.headline, **vars(figures)
     )
+
+
+def _measure_selections(
+    runs: Sequence[Timeline], resampling: Resampling, selections: Sequence[tuple[str, str, Flags]]
+) -> list[Slice]:
+    def one(selection: tuple[str, str, Flags]) -> Slice:
+        group, name, videos = selection
+        return _slice(group, name, runs, resampling, videos)
+
+    # While one slice is cut and ranked on one core, the other cores resample the slice before it.
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(one, selections))
 
 
 def _regrouped(resampling: Resampling, other: Benchmark) -> Resampling:

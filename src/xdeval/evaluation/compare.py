@@ -18,7 +18,7 @@ from xdeval.evaluation.systems import System, Systems, load_systems, with_option
 from xdeval.metrics.bootstrap import holm, interval, p_value
 from xdeval.metrics.curves import METRICS, Metric
 
-BELOW_CHANCE = (
+BELOW_CHANCE_NOTE = (
     "The scores are BELOW CHANCE: they rank normal frames above violent ones. They are probably "
     "inverted, so that a high score means normal, or their videos are in the wrong order."
 )
@@ -52,7 +52,7 @@ def _as_evaluation(system: System, figures: Figures, resampling: Resampling) -> 
         below_chance = figures.roc_auc_interval[1] < 50
     else:
         below_chance = figures.roc_auc is not None and figures.roc_auc < _CLEARLY_BELOW_CHANCE
-    notes = (*[BELOW_CHANCE] * below_chance, *conditions.notes, *resampling.notes)
+    notes = (*[BELOW_CHANCE_NOTE] * below_chance, *conditions.notes, *resampling.notes)
     return Evaluation(
         **vars(figures),
         **vars(replace(conditions, notes=notes)),
@@ -87,7 +87,7 @@ def compare_systems(systems: Sequence[System], resampling: Resampling) -> Compar
         for system, measurement in zip(systems, measured, strict=True)
     )
     differences = _differences(results, measured)
-    return Comparison(results, differences, unlike(results), _lead(results, measured))
+    return Comparison(results, differences, _unlike(results), _lead(results, measured))
 
 
 def _differences(
@@ -147,7 +147,7 @@ def _verdict(gaps: dict[Metric, Gap], headline: Metric) -> str:
     return "better" if gap.difference > 0 else "worse"
 
 
-def unlike(results: Sequence[Evaluation]) -> tuple[str, ...]:
+def _unlike(results: Sequence[Evaluation]) -> tuple[str, ...]:
     """Notes on what makes these results an uneven comparison."""
     notes = []
     if len({result.mode for result in results} - {None}) > 1:

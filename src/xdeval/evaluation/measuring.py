@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from xdeval.align import Timeline
-from xdeval.arrays import Flags, Floats, Integers
+from xdeval.arrays import Array, Flags, Floats, Integers
 from xdeval.benchmark.benchmark import Benchmark
 from xdeval.benchmark.ids import source_of
 from xdeval.errors import InputError, choose
 from xdeval.evaluation.results import FALSE_ALARM_THRESHOLD, Figures
 from xdeval.metrics.bootstrap import Interval, draw_weights, interval, over_seeds, resample
-from xdeval.metrics.curves import METRICS, Metric
+from xdeval.metrics.curves import METRICS, Curve, Metric, curve
 from xdeval.metrics.sorting import sort_carrying
 from xdeval.records import Result
 
@@ -54,7 +54,8 @@ class Resampling:
     resamples: int = RESAMPLES
     by: str = "source"
     seed: int = 0
-    _whole: dict[Timeline, dict[Metric, Floats]] = field(default_factory=dict, repr=False)
+    _whole: dict[Timeline, tuple[Curve, dict[Metric, Floats]]] = field(default_factory=dict)
+    _ranked: dict[Timeline, tuple[Array, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_resamples(self.resamples, self.by, self.seed)
@@ -76,17 +77,36 @@ class Resampling:
 
     def draws(self, timeline: Timeline, videos: Flags | None = None) -> dict[Metric, Floats]:
         """Each metric in each resample. Empty when there is nothing to resample."""
+        return self.measure_run(timeline, videos)[1]
+
+    def measure_run(
+        self, timeline: Timeline, videos: Flags | None = None
+    ) -> tuple[Curve, dict[Metric, Floats]]:
         if videos is None and timeline in self._whole:
             return self._whole[timeline]
-        groups = self.group_of_video if videos is None else self.group_of_video[videos]
-        if not self.resamples or groups.min() == groups.max():
-            return {}
-        kept = slice(None) if videos is None else videos[timeline.video_of]
-        items = timeline.scores[kept], timeline.positives[kept], timeline.frames[kept]
-        draws = resample(*items, self.group_of_video[timeline.video_of[kept]], self.weights)
         if videos is None:
-            self._whole[timeline] = draws
-        return draws
+            items = _items(timeline)
+        else:
+            items = self._in_rising_score(timeline)
+            kept = np.flatnonzero(videos[items[-1]])
+            items = tuple(each.take(kept) for each in items)
+        scores, positives, frames, video = items
+        groups = self.group_of_video if videos is None else self.group_of_video[videos]
+        draws = {}
+        if self.resamples and groups.min() < groups.max():
+            draws = resample(scores, positives, frames, self.group_of_video[video], self.weights)
+        found = curve(scores, positives, frames), draws
+        return found if videos is not None else self._whole.setdefault(timeline, found)
+
+    def _in_rising_score(self, timeline: Timeline) -> tuple[Array, ...]:
+        """Its scores, violent frames, frames and videos, in rising score.
+
+        Slices that are cut from these are read from memory in order, which is several times faster.
+        """
+        if timeline not in self._ranked:
+            order = sort_carrying(timeline.scores, np.arange(len(timeline.scores)))[1]
+            self._ranked[timeline] = tuple(each.take(order) for each in _items(timeline))
+        return self._ranked[timeline]
 
     def ratio_draws(self, above: Floats, below: Floats) -> Floats | None:
         """The sum of one number for each video, over the sum of another, in each resample."""
@@ -114,12 +134,11 @@ class Resampling:
 def measure(
     runs: Sequence[Timeline], resampling: Resampling, videos: Flags | None = None
 ) -> Measurement:
-    curves = [run.curve(videos) for run in runs]
-    run_draws = [resampling.draws(run, videos) for run in runs]
+    curves, run_draws = zip(*(resampling.measure_run(run, videos) for run in runs), strict=True)
     fields: dict[str, Any] = {}
     draws = {}
     for metric in METRICS:
-        values = [getattr(curve, metric) for curve in curves]
+        values = [getattr(each, metric) for each in curves]
         found, drawn = _over_runs(values, [run.get(metric) for run in run_draws], resampling.seed)
         fields[metric] = found and found.value
         fields[f"{metric}_spread"] = found and found.spread
@@ -163,6 +182,10 @@ def false_alarm_rate(runs: Sequence[Timeline], resampling: Resampling) -> Estima
         for run in runs
     ]
     return _share(flagged, (benchmark.scored_frames * normal).astype(float), resampling)
+
+
+def _items(timeline: Timeline) -> tuple[Array, ...]:
+    return timeline.scores, timeline.positives, timeline.frames, timeline.video_of
 
 
 def _pairs_within_videos(timeline: Timeline) -> tuple[Floats, Floats]:

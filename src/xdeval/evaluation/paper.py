@@ -1,17 +1,19 @@
-"""Many systems over several benchmarks: a paper's main table, and the public score sets."""
+"""The figures of a paper's main table, from the TOML file that describes it."""
 
 import os
+import re
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from xdeval.align import Options
 from xdeval.benchmark.catalog import DATASETS, XD_VIOLENCE
-from xdeval.errors import DownloadError, InputError, choose, listing, naming
+from xdeval.errors import InputError, choose, listing, naming
 from xdeval.evaluation.breakdown import Breakdown, Breakdowns, estimate_of, violent_estimates
-from xdeval.evaluation.compare import compare_systems, evaluate, evaluate_system
+from xdeval.evaluation.compare import compare_systems, evaluate_system
 from xdeval.evaluation.measuring import (
     RESAMPLES,
     Estimate,
@@ -22,7 +24,6 @@ from xdeval.evaluation.measuring import (
     within_video_auc,
 )
 from xdeval.evaluation.published import (
-    PUBLIC_SCORES,
     PUBLISHED,
     PublishedMethod,
     Reported,
@@ -63,7 +64,7 @@ _TOP_KEYS = {
     "benchmarks": dict | list,
     "baseline": str,
     "intervals": bool,
-    "row": list,
+    "row": object,
 }
 _ROW_KEYS = {"name": str, "group": str, "cite": str, "published": str}
 _LABEL_KEYS = {
@@ -84,6 +85,7 @@ _READING_KEYS = {
     "stride": int,
     "smooth": _NUMBER,
     "fit": bool,
+    "allow_training_videos": bool,
     "modality": str,
     "mode": str,
 }
@@ -92,6 +94,7 @@ _CITED_KEYS = {
     **dict.fromkeys(["source", "protocol", "modality", "backbone", "mode"], str),
     **dict.fromkeys(["smoothed", "selected_on_test"], bool),
 }
+_NO_PATH = re.compile(r"[-\d.,%\s]*").fullmatch
 _PATH_KEYS = ("annotations", "lengths", "list")
 
 
@@ -163,7 +166,7 @@ class PaperFile:
             with naming("the table"):
                 return _Reader(Path()).read("the table", paper)
         path = Path(paper).expanduser()
-        with naming(paper):
+        with _naming_in_toml(paper):
             with open_text(path) as text:
                 try:
                     content = tomllib.loads(text.read())
@@ -181,22 +184,36 @@ class PaperFile:
         for key, benchmark in benchmarks.items():
             systems = {}
             for at in (at for at, column in self.scores if column == key):
-                with naming(f"{self.name}: {rows[at].name} on {key}"):
+                with _naming_in_toml(f"{self.name}: {rows[at].name} on {key}"):
                     systems[at] = System.load(self.scores[at, key], name=rows[at].name)
             if systems:
-                with naming(f"{self.name}: {key}"):
+                with _naming_in_toml(f"{self.name}: {key}"):
                     partial = self.scores[next(iter(systems)), key].options.get("partial", False)
                     alike = on_common_videos(list(systems.values()), partial=partial)
                 resampling = Resampling(alike[0].benchmark, resamples, resample_by, seed)
                 by_row = dict(zip(systems, alike, strict=True))
                 for at, entry in _measured(by_row, benchmark, resampling, self.baseline).items():
                     entries[at][key] = entry
-            with naming(f"{self.name}: {key}"):
+            with _naming_in_toml(f"{self.name}: {key}"):
                 _require_same_labels([each[key].measured for each in entries if key in each])
         filled = (
             _with_known_texts(replace(r, entries=e)) for r, e in zip(rows, entries, strict=True)
         )
         return replace(self.outline, rows=tuple(filled))
+
+
+@contextmanager
+def _naming_in_toml(subject: object) -> Iterator[None]:
+    """As `naming`, with the options that a message names spelt as the file's own keys."""
+
+    def key(found: re.Match[str]) -> str:
+        value = {"True": "true", "False": "false", "": "..."}.get(found[2], found[2])
+        return f"`{found[1].removesuffix('_file')} = {value}`"
+
+    try:
+        yield
+    except InputError as error:
+        raise InputError(re.sub(r"`([a-z_]+)=([^`]*)`", key, f"{subject}: {error}")) from None
 
 
 def _measured(
@@ -269,7 +286,9 @@ class _Reader:
     def read(self, name: str, content: Mapping[str, Any]) -> PaperFile:
         _require_keys(content, _TOP_KEYS)
         given = content.get("row", [])
-        if not given or not all(isinstance(row, Mapping) for row in given):
+        if not (isinstance(given, list) and given) or not all(
+            isinstance(row, Mapping) for row in given
+        ):
             raise InputError("has no rows; start each with a line that says [[row]]")
         columns = _texts(content.get("columns", []), "columns")
         measures = [column for column in columns if column in (HEADLINE, *MEASURES)]
@@ -301,9 +320,9 @@ class _Reader:
         )
         scored = {rows[at].name: at for at, _ in self.scores}
         baseline = content.get("baseline")
-        if baseline and baseline not in scored:
+        if baseline and (baseline not in scored or [row.name for row in rows].count(baseline) > 1):
             raise InputError(
-                f"the baseline {baseline!r} must be a row with scores, so that it can be tested; "
+                f"the baseline {baseline!r} must name one row with scores to test against; "
                 f"those rows are {listing(scored) or 'none'}"
             )
         return PaperFile(name, outline, self.scores, scored.get(baseline or ""), self.inputs)
@@ -331,7 +350,7 @@ class _Reader:
         _require_keys(row, _ROW_KEYS | own_texts | dict.fromkeys(self.benchmarks, object))
         method, name, entries = None, row.get("name"), {}
         if "published" in row:
-            method = choose("published method", row["published"], PUBLISHED)
+            method = choose("published method", row["published"].casefold(), PUBLISHED)
             for key, labels in self.labels.items():
                 if "annotations" not in labels and (
                     found := method.results.get(labels["benchmark"])
@@ -381,12 +400,25 @@ class _Reader:
                 n for n in MEASURES if n != "false_alarm_rate" and 0 < value.get(n, 0) <= 1
             ]:
                 raise InputError(f"{small[0]} is {value[small[0]]}; write it in percent")
-            return PaperEntry(reported=Reported.of({"source": "cited", **value}))
+            cited = Reported.of({"source": "cited", **value})
+            if not any(map(cited.figure, benchmark.measures)):
+                raise InputError(
+                    f"gives {listing(cited.figures)}, but the columns are "
+                    f"{listing(benchmark.measures)}; name the figure, as in {{ ap = 80.1 }}"
+                )
+            return PaperEntry(reported=cited)
         _require_keys(value, {"scores": object, "system": str, **_READING_KEYS})
         given = value["scores"] if isinstance(value["scores"], list) else [value["scores"]]
+        if not given or any(
+            isinstance(each, str | _NUMBER) and _NO_PATH(str(each)) for each in given
+        ):
+            raise InputError(
+                f"{value['scores']!r} is no path; write one cited figure without quotes, or leave "
+                "the benchmark out of this row"
+            )
         sources = [found for each in given for found in self._sources(each)]
         options = {name: value[name] for name in _READING_KEYS if name in value}
-        if sources and (isinstance(sources[0], WholeResult) or is_saved_result(sources[0])):
+        if isinstance(sources[0], WholeResult) or is_saved_result(sources[0]):
             if options or sources[1:]:
                 raise InputError("a saved result is final, so it takes no options and no seeds")
             return self._saved(key, sources[0], value.get("system"))
@@ -464,39 +496,3 @@ def _texts(values: Sequence[Any], key: str) -> list[str]:
     if not all(isinstance(value, str) for value in values):
         raise InputError(f"{key} must be a list of names in quotes; correct it")
     return list(dict.fromkeys(values))
-
-
-@dataclass(frozen=True)
-class Reproduction(Result):
-    key: str
-    name: str
-    published: float | None
-    """In the protocol's headline metric."""
-    measured: Evaluation
-    remark: str
-
-
-@dataclass(frozen=True)
-class Reproductions(WholeResult):
-    results: tuple[Reproduction, ...]
-    missing: tuple[str, ...]
-    """For each set that could not be downloaded, its name and the reason."""
-
-
-def reproduce() -> Reproductions:
-    """Each public score set under its authors' protocol, beside the figure that they report."""
-    results, missing = [], []
-    for scores in PUBLIC_SCORES:
-        reported = scores.reported
-        try:
-            measured = evaluate(
-                PUBLIC + scores.key, benchmark=scores.benchmark, protocol=reported.protocol
-            )
-        except DownloadError as error:
-            missing.append(f"{scores.name} on {DATASETS[scores.benchmark].title}: {error}")
-            continue
-        figure = None if scores.is_variant else reported.figures[measured.headline]
-        results.append(Reproduction(scores.key, scores.name, figure, measured, scores.remark))
-    if not results:
-        raise DownloadError(f"no public score set could be had. {missing[0]}")
-    return Reproductions(tuple(results), tuple(missing))

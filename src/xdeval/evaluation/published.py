@@ -1,4 +1,4 @@
-"""What others have published: their figures, from published.toml, and their scores, by name."""
+"""What others have published: figures, score sets, and how the two agree when measured here."""
 
 import tomllib
 from collections.abc import Mapping
@@ -9,8 +9,11 @@ from typing import Any
 from xdeval.assets import Asset
 from xdeval.benchmark.catalog import DATASETS, URF_HVAA
 from xdeval.benchmark.loading import load_benchmark
-from xdeval.errors import InputError, choose
-from xdeval.evaluation.results import MEASURES
+from xdeval.errors import DownloadError, InputError, choose
+from xdeval.evaluation.compare import evaluate
+from xdeval.evaluation.results import MEASURES, Evaluation, WholeResult
+from xdeval.evaluation.systems import PUBLIC
+from xdeval.records import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,6 +173,21 @@ PUBLIC_SCORES = (
         "a82e46edb334b49d9c2ec9b4d8a4b78256e633927128880dcf5c76d10d5d05d7",
         member=".mp4.json",
     ),
+    PublicScores(
+        key="sultani-rerun",
+        name="Sultani et al., rerun",
+        method="sultani",
+        files=Asset(
+            "kjsr7/Anomaly_Detection",
+            "b364f5757e2c7f2ae7cfda0ae10db67f5a052571",
+            "output2",
+            "a7ae7f7971d92089e0f27bb3119b20bc8ae2dceeda85d40c1f2e8e546e0df888",
+        ),
+        remark="These scores are from a third party's run, so they are not the authors' own.",
+        benchmark="ucf-crime",
+        member=".mp4_C.mat",
+        is_variant=True,
+    ),
 )
 
 
@@ -182,3 +200,39 @@ def public_scores(key: str, benchmark: str | None) -> PublicScores:
             f"public:{key} has no scores for {benchmark}; it has them for {', '.join(sets)}"
         )
     return sets[benchmark or next(iter(sets))]
+
+
+@dataclass(frozen=True)
+class Reproduction(Result):
+    key: str
+    name: str
+    published: float | None
+    """In the protocol's headline metric."""
+    measured: Evaluation
+    remark: str
+
+
+@dataclass(frozen=True)
+class Reproductions(WholeResult):
+    results: tuple[Reproduction, ...]
+    missing: tuple[str, ...]
+    """For each set that could not be downloaded, its name and the reason."""
+
+
+def reproduce() -> Reproductions:
+    """Each public score set under its authors' protocol, beside the figure that they report."""
+    results, missing = [], []
+    for scores in PUBLIC_SCORES:
+        reported = scores.reported
+        try:
+            measured = evaluate(
+                PUBLIC + scores.key, benchmark=scores.benchmark, protocol=reported.protocol
+            )
+        except DownloadError as error:
+            missing.append(f"{scores.name} on {DATASETS[scores.benchmark].title}: {error}")
+            continue
+        figure = None if scores.is_variant else reported.figures[measured.headline]
+        results.append(Reproduction(scores.key, scores.name, figure, measured, scores.remark))
+    if not results:
+        raise DownloadError(f"no public score set could be had. {missing[0]}")
+    return Reproductions(tuple(results), tuple(missing))

@@ -1,6 +1,7 @@
 """The frozen results, and the file in which one is saved. Figures are in percent and unrounded."""
 
 import json
+import math
 import os
 from dataclasses import dataclass, fields, is_dataclass
 from importlib import import_module
@@ -38,7 +39,7 @@ _KINDS = {
     "events": ("events", "EventResult"),
     "segments": ("segments", "SegmentResult"),
     "paper": ("paper", "PaperResult"),
-    "reproductions": ("paper", "Reproductions"),
+    "reproductions": ("published", "Reproductions"),
 }
 _LARGEST_RESULT_BYTES = 2**22
 
@@ -218,6 +219,10 @@ def _rebuilt(hint: Any, value: Any, name: str) -> Any:
         return tuple(_rebuilt(parts[0], item, name) for item in value)
     if origin is Literal and value in parts:
         return value
-    if type(value) is hint or (hint is float and type(value) is int):
+    if (
+        (type(value) in (int, float) and math.isfinite(value))
+        if hint is float
+        else type(value) is hint
+    ):
         return value
     raise InputError(f"its entry {name} is missing or damaged; save the result again")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from xdeval.align import Keywords, Options, Timeline, align
 from xdeval.assets import fetch
 from xdeval.benchmark.benchmark import Benchmark
+from xdeval.benchmark.catalog import XD_VIOLENCE
 from xdeval.benchmark.ids import join_key, video_name
 from xdeval.benchmark.loading import LabelChoice
 from xdeval.errors import InputError, counted, first_repeat, naming
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from xdeval.evaluation.published import PublicScores
 
 PUBLIC = "public:"
-TRAINED_ON_TEST = "It was TRAINED ON TEST VIDEOS, so these figures do not measure accuracy."
-VIOLENT_ONLY = (
+TRAINED_ON_TEST_NOTE = "It was TRAINED ON TEST VIDEOS, so these figures do not measure accuracy."
+VIOLENT_ONLY_NOTE = (
     "None of these videos is normal, so the figures are violent-only, and cannot be compared "
     "with figures on a whole test set."
 )
@@ -96,10 +97,9 @@ class System:
         selected_on_test = any(run.source.info.selected_on_test for run in self.runs)
         synthetic = any(run.source.info.synthetic for run in self.runs)
         # A bare label vector counts as one video, but may hold normal ones.
-        several = (benchmark.subset_of or len(benchmark.ids)) > 1
-        violent_only = several and bool(benchmark.violent.all())
+        violent_only = benchmark.lengths != "one vector" and bool(benchmark.violent.all())
         notes = [note for run in self.runs for note in run.source.decisions.notes]
-        notes += [TRAINED_ON_TEST] * trained_on_test + [VIOLENT_ONLY] * violent_only
+        notes += [TRAINED_ON_TEST_NOTE] * trained_on_test + [VIOLENT_ONLY_NOTE] * violent_only
         signed = {
             "benchmark": benchmark.name,
             "protocol": benchmark.protocol.name,
@@ -152,6 +152,11 @@ def load_systems(sources: Systems, **options: Unpack[Keywords]) -> list[System]:
         recorded = first.options(Options(**options))
         followed |= {each.name: getattr(recorded, each.name) for each in fields(LabelChoice)}
         followed["partial"] = recorded.partial
+    elif not (options.get("benchmark") or options.get("annotations")):
+        # They also follow a public set that has no scores for the default benchmark.
+        firsts = (with_options(source).runs[0] for source in sources.values())
+        homes = {_public(source, None).benchmark for source in filter(is_public, firsts)}
+        followed["benchmark"] = min(homes - {XD_VIOLENCE.name}, default=None)
     systems = []
     for name, source in sources.items():
         seeds = with_options(source, **(options if runs[name] else followed))
@@ -258,7 +263,7 @@ def default_names(sources: Sequence[Any]) -> list[str]:
 
 
 def _public(source: str, benchmark: str | Benchmark | None) -> "PublicScores":
-    from xdeval.evaluation.published import public_scores  # Its data takes a moment to read.
+    from xdeval.evaluation.published import public_scores  # It imports this module.
 
     name = benchmark.dataset.name if isinstance(benchmark, Benchmark) else benchmark
     return public_scores(source.removeprefix(PUBLIC), name)

@@ -10,12 +10,12 @@ from xdeval.evaluation.accumulator import Accumulator
 require_extra("torchmetrics", extra="torchmetrics", purpose="TorchMetric")
 
 import torch  # noqa: E402
-from torchmetrics import Metric  # noqa: E402
+import torchmetrics  # noqa: E402
 
 _HEADER_WORDS = 3
 
 
-class TorchMetric(Metric):
+class TorchMetric(torchmetrics.Metric):
     """Takes the arguments of `Accumulator`, and in `metric_options` those of any Metric."""
 
     is_differentiable = False
@@ -44,8 +44,9 @@ class TorchMetric(Metric):
         words = gathered.cpu().numpy()
         accumulator, singles, at = self._accumulator, words.view(np.float32), 0
         accumulator.reset()
-        while at < len(words):
-            slot, length, width = words[at : at + _HEADER_WORDS].tolist()
+        numbers = words.data  # A memoryview gives single numbers faster than an array does.
+        while at < len(numbers):
+            slot, length, width = numbers[at], numbers[at + 1], numbers[at + 2]
             at += _HEADER_WORDS + length
             values = singles[at - length : at]
             accumulator.add(slot, values if width == 4 else values.view(np.float64))

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, Unpack
@@ -67,7 +68,9 @@ def report_page(
 ) -> str:
     benchmark = systems[0].benchmark
     results = comparison_table(comparison, published=published)
-    breakdowns = break_down(systems, resampling).systems
+    with ThreadPoolExecutor(1) as pool:  # Resampling leaves gaps that this work fills.
+        mistakes = pool.map(find_mistakes, [system.runs[0] for system in systems])
+        breakdowns = break_down(systems, resampling).systems
     kind = drawing.CURVES[drawing.curve_kind(benchmark)]
     styles = zip(systems, breakdowns, drawing.colours(len(systems)), cycle(_DASHES))
     shown = [
@@ -76,8 +79,8 @@ def report_page(
             result,
             colour,
             dashes,
-            [_path(*kind.points(run.curve())) for run in system.runs],
-            find_mistakes(system.runs[0]),
+            [_path(*kind.points(resampling.measure_run(run)[0])) for run in system.runs],
+            next(mistakes),
         )
         for system, result, colour, dashes in styles
     ]
@@ -96,7 +99,7 @@ def report_page(
         metric_title=METRIC_TITLES[headline],
         results=results,
         kind=kind,
-        chance=kind.chance(systems[0].runs[0].curve()),
+        chance=kind.chance(resampling.measure_run(systems[0].runs[0])[0]),
         classes=[p for p in zip(*by_class, strict=True) if p[0].value(headline) is not None],
         slices=breakdown_table(breakdowns),
         videos=benchmark.videos,

@@ -1,4 +1,7 @@
-"""A paper's main table: methods in groups, and benchmarks side by side."""
+"""A paper's main table: methods in groups, and benchmarks side by side.
+
+`table` also takes every other result, and hands it to its layout in `results`.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,17 +11,16 @@ from typing import Any
 
 from xdeval.errors import InputError
 from xdeval.evaluation.breakdown import Breakdown, Breakdowns
-from xdeval.evaluation.compare import BELOW_CHANCE
+from xdeval.evaluation.compare import BELOW_CHANCE_NOTE
 from xdeval.evaluation.events import EventResult
 from xdeval.evaluation.paper import (
     PaperBenchmark,
     PaperEntry,
     PaperResult,
     PaperRow,
-    Reproductions,
     evaluate_paper,
 )
-from xdeval.evaluation.published import PAPERS
+from xdeval.evaluation.published import PAPERS, Reproductions
 from xdeval.evaluation.results import (
     FALSE_ALARM_THRESHOLD,
     MEASURES,
@@ -239,5 +241,7 @@ def _notes(paper: PaperResult, shown: Table, footnotes: _Footnotes) -> list[str]
     modes = {facts.mode for entry in entries if (facts := entry.measured or entry.reported)}
     if {"online", "offline"} <= modes:
         notes.append("Online and offline results are mixed: an offline system sees the future.")
-    others = [replace(r, notes=tuple(n for n in r.notes if n != BELOW_CHANCE)) for r in measured]
+    others = [
+        replace(r, notes=tuple(n for n in r.notes if n != BELOW_CHANCE_NOTE)) for r in measured
+    ]
     return notes + results.notes_by_name(others)

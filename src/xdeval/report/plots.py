@@ -34,7 +34,7 @@ PAGE_INCHES = 6.85
 MOST_VIDEOS = len(ascii_lowercase)
 
 _DASHES = ("-", "--", "-.", ":")
-_EVENT_COLOUR = "#f6d9a8"
+_EVENT_COLOUR = "0.88"
 _FORMATS: dict[str, dict[str, Any]] = {
     ".pdf": {"metadata": {"CreationDate": None}},
     ".svg": {"metadata": {"Date": None}},
@@ -184,7 +184,8 @@ def timelines(
         margin = 0.04 * (limits[1] - limits[0])
         axes.set(ylim=(limits[0] - margin, limits[1] + margin), ylabel="Score" * (column == 0))
         letter = f"({ascii_lowercase[number]}) " * (len(videos) > 1)
-        name = textwrap.fill(letter + benchmark.ids[at], int(15 * (width / columns - 0.4)))
+        name = letter + benchmark.ids[at].partition("_label_")[0]
+        name = textwrap.fill(name, int(16 * (width / columns - 0.3)))
         axes.set_xlabel(f"{axes.get_xlabel()}\n{name}", size=7)
         if files:
             strip = figure.add_subplot(grid[2 * row, column])
@@ -324,7 +325,11 @@ def _find_fonts(figure: Figure) -> None:
     """Give each text that the default font cannot draw the installed fonts that can."""
 
     def drawable(characters: set[str], path: str) -> set[str]:
-        return {c for c in characters if font_manager.get_font(path).get_char_index(ord(c))}
+        try:
+            font = font_manager.get_font(path)
+        except (OSError, RuntimeError):  # A damaged font, or one made of bitmaps.
+            return set()
+        return {character for character in characters if font.get_char_index(ord(character))}
 
     for text in figure.findobj(Text):
         assert isinstance(text, Text)
@@ -332,15 +337,21 @@ def _find_fonts(figure: Figure) -> None:
         if lacking:
             lacking -= drawable(lacking, font_manager.findfont(text.get_fontproperties()))
         families = list(text.get_fontfamily())
-        for font in font_manager.fontManager.ttflist if lacking else ():
-            # Matplotlib's own last resort has a box for every character.
-            if "Last Resort" not in font.name and (found := drawable(lacking, font.fname)):
-                families.append(font.name)
+        for path in _font_files() if lacking else ():
+            if found := drawable(lacking, path):
+                font_manager.fontManager.addfont(path)
+                families.append(font_manager.get_font(path).family_name)
                 lacking -= found
         if lacking:
             raise InputError(
                 f"no installed font can draw {listing(sorted(lacking))} in {text.get_text()!r}; "
-                "install one, such as Noto Sans, and delete Matplotlib's font cache in "
-                f"{matplotlib.get_cachedir()}, or use another name"
+                "install one that can, such as a Noto font, or use another name"
             )
         text.set_fontfamily(families)
+
+
+def _font_files() -> list[str]:
+    """Matplotlib's list can be older than a font, and its last resort draws only boxes."""
+    listed = [font.fname for font in font_manager.fontManager.ttflist if "Resort" not in font.name]
+    paths = dict.fromkeys([*listed, *sorted(font_manager.findSystemFonts())])
+    return [path for path in paths if "Emoji" not in path]

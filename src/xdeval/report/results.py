@@ -7,8 +7,7 @@ from itertools import zip_longest
 from xdeval.errors import InputError, counted
 from xdeval.evaluation.breakdown import CLASS, PROTOCOL, REFERENCE, VIDEO_MEAN, Breakdown, Slice
 from xdeval.evaluation.events import EventResult
-from xdeval.evaluation.paper import Reproductions
-from xdeval.evaluation.published import PAPERS, PUBLISHED, PublishedMethod, Reported
+from xdeval.evaluation.published import PAPERS, PUBLISHED, PublishedMethod, Reported, Reproductions
 from xdeval.evaluation.results import (
     FALSE_ALARM_THRESHOLD,
     Comparison,
@@ -109,6 +108,7 @@ def comparison_table(
         "verdict": Column("", ("verdict",)),
         "selected": Column("", ("selected_on_test",)),
         "trained": Column("", ("trained_on_test",)),
+        "below_chance": Column("", ("below_chance",)),
         "signature": SIGNATURE,
     }
     cells = []
@@ -165,6 +165,7 @@ def _measured_cells(
         "source": Cell(values=("measured",)),
         "selected": Cell(str(system.selected_on_test).lower()),
         "trained": Cell(str(system.trained_on_test).lower()),
+        "below_chance": Cell(str(system.below_chance).lower()),
         "signature": Cell(system.signature),
     }
     significant = difference is not None and difference.is_significant

@@ -330,7 +330,10 @@ def to_terminal(table: Table, *, width: int = 200, styled: bool = False) -> str:
         file=file, width=width, force_terminal=styled, force_jupyter=False, highlight=False
     )
     # Rich would rather crop a figure than overflow, and a cropped figure is a wrong one.
-    needed = console.measure(grid, options=console.options.update_width(10_000)).minimum
+    needed = sum(
+        2 + min(max(map(len, map(str, [each.header, *each.cells]))), 100 if each.no_wrap else 16)
+        for each in grid.columns
+    )
     console.print(Text(printable(table.caption)), "", sep="\n")
     console.width = max(width, needed)
     console.print(grid)

@@ -64,7 +64,7 @@ function matching(state) {
 function drawLane(parent, system, video, [start, end], stretch) {
   const lane = add(parent, "div", { class: "lane", style: `--colour: ${system.colour}` });
   const about = add(lane, "div", { class: "about" });
-  add(about, "bdi", { class: "key" }, system.name);
+  add(add(about, "span", { class: "key" }), "bdi", {}, system.name);
   add(about, "div", { class: "note" }, `misses ${points(system.miss[video.at])}, false alarms ${points(system.alarm[video.at])}`);
   const reading = add(about, "output", { class: "reading" });
   const [low, high] = system.range, scale = add(lane, "div", { class: "scale" });
@@ -168,6 +168,8 @@ function render() {
   list.classList.toggle("single", found.length === 1);
   for (const video of shown) drawVideo(video, state, gain(video));
   count.textContent = `${found.length.toLocaleString("en")} of ${data.videos.length.toLocaleString("en")} videos`
+    + (found.length > 1 ? `, sorted by ${form.sort.selectedOptions[0].text}` : "")
+    + (found.length > 1 && key && state.sort !== "length" ? ` of ${system.name}` : "")
     + (shown.length < found.length ? `; the first ${shown.length} are shown.` : ".");
   more.hidden = shown.length === found.length;
   everything.hidden = found.length === data.videos.length;

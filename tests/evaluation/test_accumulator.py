@@ -1,0 +1,177 @@
+import json
+import math
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from made_up import changed, write_labels
+
+import xdeval
+
+
+def filled(scores, accumulator=None):
+    accumulator = accumulator or xdeval.Accumulator()
+    for video, values in scores:
+        accumulator.update(video, values)
+    return accumulator
+
+
+def whole(figures):
+    return pytest.approx(figures | {"videos": 800, "missing_videos": 0}, abs=1e-9)
+
+
+def test_any_order_and_epoch_after_epoch(synthetic):
+    accumulator, random = xdeval.Accumulator(), np.random.default_rng(0)
+    for scores in (synthetic.off, synthetic.on):
+        accumulator.reset()
+        filled(((video, scores[video]) for video in random.permutation(synthetic.ids)), accumulator)
+        assert json.loads(json.dumps(accumulator.compute())) == whole(synthetic.metrics(scores))
+    assert xdeval.evaluate(accumulator.scores, resamples=0).ap == accumulator.compute()["ap"]
+
+
+def test_scores_as_loops_give_them(synthetic):
+    import torch
+
+    expected = whole(synthetic.metrics(synthetic.off))
+    items = synthetic.off.items()
+    tensors = (
+        ((f"data/{v}.npy",), torch.tensor(s, requires_grad=True)[None, :, None]) for v, s in items
+    )
+    assert filled(tensors).compute() == expected
+    assert filled((Path(v.replace("#", "")), s.tolist()) for v, s in items).compute() == expected
+    assert filled((v, np.repeat(s, 16)) for v, s in items).compute() == expected
+    assert filled([(synthetic.ids, list(synthetic.off.values()))]).compute() == expected
+    crops = (([f"{v}__0.npy", f"{v}__1.npy"], np.stack([s, synthetic.on[v]])) for v, s in items)
+    means = {video: (scores + synthetic.on[video]) / 2 for video, scores in items}
+    assert filled(crops).compute() == whole(synthetic.metrics(means))
+
+
+def test_memory_that_the_loop_reuses_is_copied(synthetic):
+    accumulator, buffer = xdeval.Accumulator(), np.zeros(2000, np.float32)
+    for video, scores in synthetic.off.items():
+        buffer[: len(scores)] = scores
+        accumulator.update(video, buffer[: len(scores)])
+    assert accumulator.compute()["ap"] == pytest.approx(synthetic.off_ap)
+
+
+@pytest.mark.parametrize("protocol", ["vadclip", "lavad"])
+def test_other_protocols(synthetic, protocol):
+    found = filled(synthetic.off.items(), xdeval.Accumulator(protocol=protocol)).compute()
+    expected = xdeval.evaluate(synthetic.off, protocol=protocol, resamples=0)
+    assert (found["ap"], found["roc_auc"]) == pytest.approx((expected.ap, expected.roc_auc))
+
+
+def test_own_labels(synthetic, tmp_path):
+    names = {video: f"clip{at}" for at, video in enumerate(synthetic.ids[::30])}
+    labels = write_labels(tmp_path / "labels.csv", synthetic, names, names.get)
+    crops = ((f"{name}__0", synthetic.off[video]) for video, name in names.items())
+    found = filled(crops, xdeval.Accumulator(annotations=labels)).compute()
+    assert found["ap"] == pytest.approx(
+        synthetic.metrics({v: synthetic.off[v] for v in names})["ap"]
+    )
+
+
+def test_merging_counts_a_repeated_video_once(synthetic):
+    items = list(synthetic.off.items())
+    first, second = filled(items[:450]), filled(items[400:] + items[:3])
+    first.merge(pickle.loads(pickle.dumps(second)), first)
+    assert first.compute() == whole(synthetic.metrics(synthetic.off))
+    with pytest.raises(xdeval.InputError, match="different labels"):
+        first.merge(xdeval.Accumulator(protocol="lavad"))
+
+
+def test_a_part_of_the_set_is_never_logged_as_the_whole(synthetic):
+    items = list(synthetic.off.items())
+    for part, partial in ([], False), (items[-2:], False), (items[-2:], True), (items[:799], False):
+        found = filled(part, xdeval.Accumulator(partial=partial)).compute()
+        assert all(math.isnan(found[metric]) for metric in ("ap", "step_ap", "roc_auc"))
+        assert (found["videos"], found["missing_videos"]) == (len(part), 800 - len(part))
+    accumulator = xdeval.Accumulator(partial=True)
+    for part in (items[490:510], items[480:]):
+        found = filled(part, accumulator).compute()
+        assert found["ap"] == pytest.approx(synthetic.metrics(dict(part))["ap"])
+
+
+def test_refusals(synthetic):
+    video, scores = next(iter(synthetic.off.items()))
+    for arguments, message in [
+        ((3, scores), "number would depend on the order"),
+        ((np.arange(1), scores), "number would depend on the order"),
+        (("Other__#1_label_A", scores), "Other__#1_label_A: is not one of the test videos"),
+        ((video, np.stack([scores] * 5)), "mean over the crops"),
+        ((video, scores * np.nan), "must be finite"),
+        (([video, video], [scores]), "2 ids and 1 row"),
+        ((video, 1 - scores), r"Call reset\(\)"),
+        ((video, scores[:5]), "give each video whole"),
+    ]:
+        with pytest.raises(xdeval.InputError, match=message):
+            filled([(video, scores), arguments])
+    padded = changed(synthetic.off, lambda values: np.pad(values, (0, 9)))
+    with pytest.raises(xdeval.InputError, match="frames need"):
+        filled(padded.items()).compute()
+
+
+def test_as_a_torchmetrics_metric(synthetic):
+    import torch
+    from torchmetrics import MetricCollection
+
+    model = torch.nn.ModuleDict(
+        {"metrics": MetricCollection([xdeval.TorchMetric()], prefix="val_")}
+    )
+    metrics = model["metrics"].clone()
+    video, scores = next(iter(synthetic.on.items()))
+    assert metrics([video], torch.tensor(scores)[None])["val_ap"].isnan()
+    metrics.reset()
+    for at, (video, scores) in enumerate(synthetic.off.items()):
+        metrics.update(video, torch.tensor(scores, dtype=[torch.float32, torch.float64][at % 2]))
+    torch.nn.Sequential(metrics).half()
+    found = {name.removeprefix("val_"): value.item() for name, value in metrics.compute().items()}
+    assert found == whole(synthetic.metrics(synthetic.off))
+
+
+WORKER = """
+import json, sys
+import numpy as np, torch, xdeval
+import torch.distributed as dist
+
+rank, folder = int(sys.argv[1]), sys.argv[2]
+dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
+scores = dict(np.load(f"{folder}/scores.npz"))
+ids = list(scores)
+share = [ids[at] for at in torch.utils.data.DistributedSampler(ids)]
+metric = xdeval.TorchMetric(annotations=f"{folder}/labels.csv")
+plain = xdeval.Accumulator(annotations=f"{folder}/labels.csv")
+found = []
+for videos in (ids[-1:] * rank, share, ids * rank):  # One process has nothing in two of these.
+    metric.reset()
+    for video in videos:
+        metric.update(video, torch.tensor(scores[video]))
+    found.append({name: value.item() for name, value in metric.compute().items()})
+plain.update(share, [scores[video] for video in share])
+others = [None, None]
+dist.all_gather_object(others, plain)
+plain.merge(*others)
+print(json.dumps([len(share), *found, plain.compute()]))
+dist.destroy_process_group()
+"""
+
+
+def test_two_processes(synthetic, tmp_path, monkeypatch):
+    scores = {video: synthetic.off[video] for video in synthetic.ids[::8][:99]}
+    write_labels(tmp_path / "labels.csv", synthetic, scores)
+    np.savez(tmp_path / "scores.npz", **scores)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    commands = [[sys.executable, "-c", WORKER, str(rank), tmp_path] for rank in range(2)]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+    try:
+        outputs = [json.loads(process.communicate(timeout=120)[0]) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    expected = synthetic.metrics(scores) | {"videos": 99, "missing_videos": 0}
+    for share, sanity, *epochs in outputs:
+        assert (share, sanity["videos"], math.isnan(sanity["ap"])) == (50, 1, True)
+        assert epochs == [pytest.approx(expected, abs=1e-9)] * 3
