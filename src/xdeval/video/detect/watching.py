@@ -1,5 +1,6 @@
 """Watch files, devices and addresses with one model, and report events as they happen."""
 
+import math
 import os
 import re
 import threading
@@ -125,8 +126,8 @@ class Feed:
     def has_news(self) -> bool:
         return bool(self._taken or self._waiting or self._closed.is_set())
 
-    def take(self) -> Item | None:
-        """The next item, or None once the source has ended. Call it when there is news."""
+    def take(self, most: int) -> Sequence[Item | None]:
+        """The next items, if there are any yet. None stands for the end of the source."""
         with self._changed:
             if not self._taken:
                 self._taken, self._waiting = self._waiting, deque()
@@ -137,7 +138,8 @@ class Feed:
                     )
                 self._dropped = 0
                 self._changed.notify_all()
-            return self._taken.popleft() if self._taken else None
+            items = [self._taken.popleft() for _ in range(min(most, len(self._taken)))]
+            return [None] if self._closed.is_set() and not items else items
 
     def _read(self, alone: bool) -> None:
         try:
@@ -189,14 +191,16 @@ def _notices(
     changed: threading.Condition,
     stop: threading.Event,
 ) -> Generator[Notice, None, None]:
-    """In rounds of one item from each source that has one, so that none holds up another."""
+    """In rounds of an equal share from each source that has news, so that none holds up another."""
     live = list(feeds)
-    with detector.extractor.side_by_side(len(feeds)) as extract:
+    with detector.extractor.workers() as (pool, count):
         while live and not stop.is_set():
             with changed:
                 changed.wait_for(lambda: any(feed.has_news for feed in live), STOP_POLL_SECONDS)
-                items = [(feed, feed.take()) for feed in live if feed.has_news]
-            rows = extract([[item] for _, item in items if isinstance(item, Snippet)])
+                share = math.ceil(count / len(live))
+                items = [(feed, item) for feed in live for item in feed.take(share)]
+            snippets = [[item] for _, item in items if isinstance(item, Snippet)]
+            rows = pool.map(detector.extractor, snippets)
             for feed, item in items:
                 if isinstance(item, Snippet):
                     yield from feed.watcher.push(item, next(rows))

@@ -3,18 +3,18 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
 
-from xdeval.accel.devices import choose_device, shared_cores
+from xdeval.accel.devices import MAX_WORKERS, choose_device, shared_cores
 from xdeval.arrays import Array
-from xdeval.executors import read_ahead
 from xdeval.video.decode.files import Recording
 from xdeval.video.decode.snippets import Snippet, Views
 from xdeval.video.extract.backbones.base import Backbone, WeightsError
@@ -27,7 +27,6 @@ ALLOCATOR_SETTINGS = {
     "MALLOC_TRIM_THRESHOLD_": (-1, 256 * 2**20),
 }
 
-Batches = Iterable[Sequence[Snippet]]
 Rows = dict[str, Array]
 """Each stream's (crops, snippets, width) features."""
 
@@ -52,23 +51,31 @@ class Extractor:
         return rows
 
     @contextmanager
-    def side_by_side(self, jobs: int) -> Iterator[Callable[[Batches], Iterator[Rows]]]:
-        """A function that extracts up to this many batches at once, each on cores of its own."""
-        with shared_cores(jobs if self._device == "cpu" else 1) as count:
-            if count == 1:
-                yield partial(map, self)
-                return
-            with ThreadPoolExecutor(count) as pool:
-                yield partial(pool.map, self)
+    def workers(self) -> Iterator[tuple[ThreadPoolExecutor, int]]:
+        """Threads to extract on, and how many. On a CPU, each has cores of its own.
+
+        Cores that shared one snippet would wait for each other whenever a decoder took one.
+        """
+        with (
+            shared_cores(MAX_WORKERS if self._device == "cpu" else 1) as count,
+            ThreadPoolExecutor(count) as pool,
+        ):
+            yield pool, count
 
     def read(
         self, recording: Recording, progress: Callable[[float], None] | None = None
-    ) -> Iterator[Rows]:
-        """One decode for all the streams, a few snippets at a time."""
+    ) -> Generator[Rows, None, None]:
+        """One decode for all the streams, a few snippets at a time, beside the networks."""
         snippets = recording.snippets(self.views, sound=self.listens, progress=progress)
-        batches = iter(lambda: list(islice(snippets, SNIPPETS_AT_ONCE)), [])
-        # On a CPU, decoding beside the networks only disturbs their threads.
-        yield from map(self, batches if self._device == "cpu" else read_ahead(batches))
+        # One snippet's pictures are enough to keep a core busy.
+        size = 1 if self.views and self._device == "cpu" else SNIPPETS_AT_ONCE
+        started: deque[Future[Rows]] = deque()
+        with self.workers() as (pool, count):
+            while batch := list(islice(snippets, size)):
+                started.append(pool.submit(self, batch))
+                if len(started) > count + 1:
+                    yield started.popleft().result()
+            yield from (each.result() for each in started)
 
 
 def keep_freed_memory() -> None:

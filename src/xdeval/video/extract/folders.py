@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -309,7 +309,7 @@ def _extract(
                 stack.enter_context(files.writer(recording, spec, checksum))
                 for files, spec in zip(stale, extractor.specs, strict=True)
             ]
-            for rows in extractor.read(recording, progress):
+            for rows in stack.enter_context(closing(extractor.read(recording, progress))):
                 for writer, values in zip(writers, rows.values(), strict=True):
                     writer.append(values)
         found = [files.record() for files in streams]
