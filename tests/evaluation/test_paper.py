@@ -155,6 +155,12 @@ def test_the_command_and_the_function_agree(cli, folder):
     )
 
 
+def test_notes_on_reading_go_to_the_author_and_not_into_the_paper(cli, folder):
+    outcome = cli("table", folder / "paper.toml", "--resamples", 0, "--format", "latex")
+    assert "note: Ours: Rows of the labels by class" in outcome.err
+    assert ("Rows of the labels" in outcome.out, "third party" in outcome.out) == (False, True)
+
+
 def test_a_file_as_windows_saves_it(folder):
     text = '[[row]]\r\nname = "Zoë"\r\nxd-violence = 80\r\n'
     for encoding in ("utf-8-sig", "utf-16"):

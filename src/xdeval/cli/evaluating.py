@@ -130,6 +130,7 @@ def table(
         described = PaperFile.read(file)
         systems.protect(output.out, described.inputs)
         result = described.evaluate(**vars(intervals))
+        tell("note", paper.notes_for_the_author(result))
     _show(output, result.to_dict(), paper.table(result))
 
 

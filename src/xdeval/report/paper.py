@@ -11,7 +11,6 @@ from typing import Any
 
 from xdeval.errors import InputError
 from xdeval.evaluation.breakdown import Breakdown, Breakdowns
-from xdeval.evaluation.compare import BELOW_CHANCE_NOTE
 from xdeval.evaluation.events import EventResult
 from xdeval.evaluation.paper import (
     PaperBenchmark,
@@ -20,7 +19,7 @@ from xdeval.evaluation.paper import (
     PaperRow,
     evaluate_paper,
 )
-from xdeval.evaluation.published import PAPERS, Reproductions
+from xdeval.evaluation.published import PAPERS, PUBLIC_SCORES, Reproductions
 from xdeval.evaluation.results import (
     FALSE_ALARM_THRESHOLD,
     MEASURES,
@@ -30,6 +29,7 @@ from xdeval.evaluation.results import (
     load_result,
 )
 from xdeval.evaluation.segments import SegmentResult
+from xdeval.evaluation.systems import TRAINED_ON_TEST_NOTE
 from xdeval.report import results, wording
 from xdeval.report.table import ABSENT, Cell, Column, Row, Table
 
@@ -164,6 +164,7 @@ def _figure_cell(
         cell = results.spread_cell(found[1], None)
     elif entry and (result := entry.measured) and (estimate := entry.estimates.get(measure)):
         differences = ["smoothed scores"] * bool(result.smooth)
+        differences += ["scores held or cut to fit"] * (",fitted" in result.signature)
         marks = "†" * (measure == "ap" and result.has_tie_gap)
         if measure == result.headline:
             marks += "*" * bool(entry.difference and entry.difference.is_significant)
@@ -241,7 +242,21 @@ def _notes(paper: PaperResult, shown: Table, footnotes: _Footnotes) -> list[str]
     modes = {facts.mode for entry in entries if (facts := entry.measured or entry.reported)}
     if {"online", "offline"} <= modes:
         notes.append("Online and offline results are mixed: an offline system sees the future.")
-    others = [
-        replace(r, notes=tuple(n for n in r.notes if n != BELOW_CHANCE_NOTE)) for r in measured
+    # Notes on how files were read are for the author, and do not belong in the paper.
+    kept = {TRAINED_ON_TEST_NOTE, *(scores.remark for scores in PUBLIC_SCORES)}
+    if paper.intervals or baseline:
+        kept |= {note for result in measured for note in result.notes if "intervals" in note}
+    printed = [replace(r, notes=tuple(n for n in r.notes if n in kept)) for r in measured]
+    return notes + results.notes_by_name(printed)
+
+
+def notes_for_the_author(paper: PaperResult) -> list[str]:
+    """What the results say of themselves, and their table leaves out."""
+    entries = (entry for row in paper.rows for entry in row.entries.values())
+    shown = " ".join(paper_table(paper).notes)
+    left_out = [
+        replace(result, notes=tuple(note for note in result.notes if note not in shown))
+        for entry in entries
+        if (result := entry.measured)
     ]
-    return notes + results.notes_by_name(others)
+    return results.notes_by_name(left_out)

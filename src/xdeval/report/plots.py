@@ -167,12 +167,12 @@ def timelines(
         raise InputError(f"`columns=` must be 1 or more, not {columns}")
     videos = [find_video(part, benchmark.ids) for part in wanted]
     files = drawing.find_files(frames, [benchmark.ids[at] for at in videos]) if frames else {}
-    columns = min(columns or (2 if len(videos) == 4 else 3), len(videos))
+    columns = min(columns or (2 if files or len(videos) == 4 else 3), len(videos))
     rows, width = -(-len(videos) // columns), COLUMN_INCHES if columns == 1 else PAGE_INCHES
     strip_inches = 0.62 * (width / columns - 0.5) / drawing.STILLS * bool(files)
     legend_columns = 1 if columns == 1 else 3
     legend_inches = _legend_inches(systems) / legend_columns + 0.15
-    figure = new_figure(rows * (1.5 + strip_inches) + legend_inches, width)
+    figure = new_figure(rows * (1.5 + 1.4 * strip_inches) + legend_inches, width)
     heights = [strip_inches, 0.9] if files else [1]
     grid = figure.add_gridspec(rows * len(heights), columns, height_ratios=heights * rows)
     scales, limits = drawing.common_scale(systems)
