@@ -49,13 +49,17 @@ def _plain_product(rows: Tensor, weight: Tensor, bias: Tensor | None, then: Acti
     return result.relu_() if then == "relu" else result
 
 
-def _onednn_gradients(gradient: Tensor, rows: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+def _onednn_gradients(
+    gradient: Tensor, rows: Tensor, weight: Tensor, of_bias: bool
+) -> tuple[Tensor, Tensor]:
     return torch.mkldnn_linear_backward_weights(
-        gradient.to_mkldnn(), rows.to_mkldnn(), weight, True
+        gradient.to_mkldnn(), rows.to_mkldnn(), weight, of_bias
     )
 
 
-def _plain_gradients(gradient: Tensor, rows: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+def _plain_gradients(
+    gradient: Tensor, rows: Tensor, weight: Tensor, of_bias: bool
+) -> tuple[Tensor, Tensor]:
     return gradient.T @ rows, gradient.sum(dim=0)
 
 
@@ -84,6 +88,6 @@ class _Product(torch.autograd.Function):
         of_rows, _, of_bias, _ = ctx.needs_input_grad
         if result is not None:
             gradient = _through_relu(gradient, result)
-        weights, biases = weight_gradients(gradient, rows, weight)
+        weights, biases = weight_gradients(gradient, rows, weight, of_bias)
         inputs = _product(gradient, weight.T, None, "none") if of_rows else None
         return inputs, weights, biases if of_bias else None, None

@@ -68,7 +68,8 @@ class _Winograd(torch.autograd.Function):
             back = kernel.T.contiguous() if of_rows is not rows else None
             for block, of_result, into in _blocks(rows, gradient, of_rows):
                 tiles, of_products = _mixed(before, block), _mixed(after.T, of_result)
-                total += weight_gradients(of_products.flatten(0, 1), tiles.flatten(0, 1), kernel)[0]
+                flat = of_products.flatten(0, 1), tiles.flatten(0, 1)
+                total += weight_gradients(*flat, kernel, False)[0]
                 if back is not None:
                     into.baddbmm_(_for_each(before.T, into), linear(of_products, back))
         return None if of_rows is rows else of_rows, of_kernels, None

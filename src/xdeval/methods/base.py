@@ -76,8 +76,12 @@ class Batch:
 
     def rows(self) -> Tensor:
         """(rows, width): every row but the repeated ones, with the streams side by side."""
-        real = self.real
-        return torch.cat([stream[real] for stream in self.streams], dim=1)
+        lengths, widths = self.lengths.tolist(), [stream.shape[2] for stream in self.streams]
+        rows = self.streams[0].new_empty(sum(lengths), sum(widths))
+        for stream, columns in zip(self.streams, rows.split_with_sizes(widths, dim=1), strict=True):
+            for sample, place in zip(stream, columns.split_with_sizes(lengths), strict=True):
+                place.copy_(sample[: len(place)])
+        return rows
 
 
 class Method(nn.Module):

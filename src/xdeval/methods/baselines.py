@@ -45,7 +45,10 @@ class _Standardised(_Baseline):
         self.scale.copy_(torch.where(spread > 1e-6, 1 / spread, 1))
 
     def inputs(self, *streams: Tensor) -> Tensor:
-        return torch.cat(streams, dim=-1).sub_(self.mean).mul_(self.scale)
+        return self.standardise(torch.cat(streams, dim=-1))
+
+    def standardise(self, rows: Tensor) -> Tensor:
+        return rows.sub_(self.mean).mul_(self.scale)
 
 
 class _StochasticSVM(_Standardised):
@@ -88,7 +91,7 @@ class SVM(_StochasticSVM):
 
             alpha = max(self.settings.weight_decay, 1e-8)
             self.model = SGDClassifier(alpha=alpha, average=True, random_state=self.seed)
-        rows = self.inputs(batch.rows())
+        rows = self.standardise(batch.rows())
         labels = batch.labels.repeat_interleave(batch.lengths)
         self.model.partial_fit(rows.cpu().numpy(), labels.cpu().numpy(), classes=[0, 1])
         self._set_head(self.model.coef_, self.model.intercept_)
@@ -133,7 +136,7 @@ class OneClassSVM(_StochasticSVM):
         from sklearn.kernel_approximation import Nystroem
         from sklearn.linear_model import SGDOneClassSVM
 
-        rows = self.inputs(sample.rows())
+        rows = self.standardise(sample.rows())
         count = min(LANDMARKS, len(rows))
         kernel = Nystroem(gamma=1 / self.task.width, n_components=count, random_state=self.seed)
         kernel.fit(rows.double().cpu().numpy())
