@@ -10,6 +10,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import xdeval
+from xdeval.detectors.prompts import PromptScorer
 from xdeval.detectors.trained import store_threshold
 from xdeval.files import write_text
 from xdeval.training.estimate import choose_threshold, estimate
@@ -28,7 +29,7 @@ def make():
 """
 
 
-def clip(random, kind, snippets=6, signal=3):
+def clip(random, kind, snippets=6, signal=5):
     rows = random.normal(size=(snippets, WIDTH)).astype("f4")
     rows[:, DIRECTIONS.get(kind, 0)] += signal * (kind in DIRECTIONS)
     return rows
@@ -60,7 +61,7 @@ def test_class_folders_give_an_estimate_a_threshold_and_class_names(cli, here):
     assert found.roc_auc == pytest.approx(100 * area)
     assert found.roc_auc > 95
     assert (found.caught + found.missed, found.false_alarms + found.passed) == (24, 12)
-    assert detector.threshold == result.runs[0]["threshold"] != 0.5
+    assert detector.threshold == result.runs[0]["threshold"]
     for kind in DIRECTIONS:
         scores, by_class = detector.scorer().mean_by_class(
             clip(np.random.default_rng(1), kind)[None]
@@ -159,6 +160,25 @@ def test_the_estimate_by_hand():
     assert json.dumps(found.to_dict())
     perfect = estimate("", list("abcd"), scores[:4], scores[:4] > 0.5, np.arange(4), 0.5)
     assert (perfect.roc_auc, perfect.better_than_chance) == (100, False)
-    assert choose_threshold(np.array([0.1, 0.5, 0.9, 0.99]), np.arange(4) > 1) == pytest.approx(
-        0.75
-    )
+
+
+def test_the_threshold_moves_only_on_evidence():
+    assert choose_threshold(np.array([0.1, 0.5, 0.9, 0.99]), np.arange(4) > 1) == 0.5
+    scores = np.repeat([0.5, 0.9], 8)
+    assert choose_threshold(scores, scores > 0.6) == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize(("suits", "count"), [(True, 8), (False, 8), (True, 30)])
+def test_a_few_clips_keep_the_prompts_scores_unless_those_fail(here, monkeypatch, suits, count):
+    texts = np.eye(WIDTH, dtype="f4")[[2, 0 if suits else 3]] / 20
+    prompts = PromptScorer({"siglip2": texts}, np.array([-1, 0]), needs_motion=False)
+    monkeypatch.setattr("xdeval.training.experiment.prompt_scorer", lambda _: prompts)
+    write_clips("fight normal", count)
+    xdeval.train("causal-mil", {"siglip2": "x"}, "run", folds=0)
+    random = np.random.default_rng(1)
+    clips = np.array([clip(random, kind) for kind in ["normal", "fight"] * 20])
+    ours, theirs = xdeval.load_detector("run").scorer()(clips), prompts(clips)[0]
+    unchanged = (ours.argsort(axis=None) == theirs.argsort(axis=None)).all()
+    assert unchanged == (suits and count == 8)
+    assert not unchanged or ((ours > 0.5) == (theirs > 0.5)).all()
+    assert roc_auc_score([0, 1] * 20, ours.max(axis=1)) > 0.95

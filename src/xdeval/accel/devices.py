@@ -77,6 +77,18 @@ def repeatable_convolutions() -> Iterator[None]:
 
 
 @contextmanager
+def attention_for_any_length() -> Iterator[None]:
+    """In bfloat16 a GPU may give attention to cuDNN, which builds a plan for each new length."""
+    cuda: Any = torch.backends.cuda
+    before = cuda.cudnn_sdp_enabled()
+    cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        cuda.enable_cudnn_sdp(before)
+
+
+@contextmanager
 def shared_cores(jobs: int) -> Iterator[int]:
     """How many jobs to run at once. A job to a core beats all cores on one job's small matrices."""
     threads = torch.get_num_threads()

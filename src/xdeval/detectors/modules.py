@@ -10,7 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xdeval.accel.devices import PRECISIONS, choose_device, float32_precision, shared_cores
+from xdeval.accel.devices import (
+    PRECISIONS,
+    attention_for_any_length,
+    choose_device,
+    float32_precision,
+    shared_cores,
+)
 from xdeval.arrays import Array
 from xdeval.detectors.interface import Detector, Mode, Precision, Scorer
 from xdeval.errors import InputError, choose
@@ -110,7 +116,11 @@ class MethodScorer(Scorer):
 
     @contextmanager
     def workers(self, videos: int) -> Iterator[int]:
-        with float32_precision(), shared_cores(videos if self.independent else 1) as count:
+        with (
+            float32_precision(),
+            attention_for_any_length(),
+            shared_cores(videos if self.independent else 1) as count,
+        ):
             yield count
 
     def _method_here(self) -> Method:

@@ -23,7 +23,8 @@ NARROW_WIDTH = 32
 # With no hidden layer, each stream's share of the logit has this variance before any training.
 STREAM_VARIANCE = 4
 PRIOR_WEIGHT = 0.6
-# With fewer videos of a label than this, the prompts' ranking stays unless it is clearly beaten.
+USELESS_AUC = 0.6
+# With fewer videos of a label than this, the prompts' scores stay unless clearly beaten.
 FEW_VIDEOS = 24
 
 
@@ -37,8 +38,7 @@ class CausalMIL(Method):
             "min_steps": 4,
             "learning_rate": 0.05,
             "hidden": 0,
-            "root": False,
-            "ridge": 1,
+            "ridge": 3,
             "prompts": True,
         },
     }
@@ -47,6 +47,7 @@ class CausalMIL(Method):
     mean: Tensor
     scale: Tensor
     learns: Tensor
+    prior_weight: Tensor
 
     def __init__(
         self,
@@ -68,6 +69,7 @@ class CausalMIL(Method):
         self.register_buffer("mean", torch.zeros(task.width))
         self.register_buffer("scale", torch.ones(task.width))
         self.register_buffer("learns", torch.tensor(1.0))
+        self.register_buffer("prior_weight", torch.tensor(PRIOR_WEIGHT))
         for at, width in enumerate(task.streams.values()):
             if width <= NARROW_WIDTH:
                 self.register_buffer(f"whitening_{at}", torch.eye(width))
@@ -84,9 +86,9 @@ class CausalMIL(Method):
         rows = self._rows(streams)
         features = self._hidden(self.embed, rows) if self.embed else (rows - self.mean) * self.scale
         own, recent = self.head(features).float().split(1, dim=2)
-        logits = self.learns * (own + trailing_mean(recent, RECENT_SNIPPETS))[..., 0] + self.bias
+        logits = self.learns * (own + trailing_mean(recent, RECENT_SNIPPETS) + self.bias)[..., 0]
         if self.task.prior:
-            logits = logits + PRIOR_WEIGHT * self._prior(streams)
+            logits = logits + self.prior_weight * self._prior(streams)
         # Learning the kinds through the hidden layer was found to cost the detection a point.
         kinds = trailing_mean(self.kinds(features.detach()).float(), RECENT_SNIPPETS)
         return {"logits": logits, "kinds": kinds.log_softmax(dim=2)}
@@ -112,8 +114,15 @@ class CausalMIL(Method):
         if not self.embed:
             for part in self.scale.split_with_sizes(widths):
                 part *= math.sqrt(STREAM_VARIANCE / len(part) / 2)
-        if self.task.prior and min(sample.training_videos) < FEW_VIDEOS:
-            self.learns.fill_(self._beats_the_prior(sample))
+        if self.task.prior and 0 < sample.labels.mean() < 1:
+            prompted = self._prior(sample.streams).masked_fill(~real, -torch.inf).amax(dim=1)
+            theirs, fewest = _roc_auc(prompted, sample.labels), min(sample.training_videos)
+            fails = theirs < USELESS_AUC  # As when the videos are of something else than violence.
+            if fewest < FEW_VIDEOS and not fails:
+                ours = _roc_auc(self._left_out(sample), sample.labels)
+                fails = ours > theirs + math.sqrt(0.25 / fewest)
+                self.learns.fill_(fails)
+            self.prior_weight.fill_(0 if fails else PRIOR_WEIGHT)
 
     def loss(self, batch: Batch) -> Terms:
         if min(batch.training_videos) >= FEW_VIDEOS and not self.learns:
@@ -177,25 +186,21 @@ class CausalMIL(Method):
         logits = prior.logits(*(named[name].cpu().numpy() for name in prior.streams))
         return torch.from_numpy(logits.max(axis=2)).float().to(streams[0].device)
 
-    def _beats_the_prior(self, sample: Batch) -> bool:
-        """Whether a ridge regression, leaving out each video in turn, is clearly better."""
-        real, violent = sample.real, sample.labels > 0
-        if violent.all() or not violent.any():
-            return True
+    def _left_out(self, sample: Batch) -> Tensor:
+        """Each video's score from a ridge regression on the means of all the others."""
+        real = sample.real
         rows = (self._rows(sample.streams) - self.mean) * self.scale
         means = ((rows * real[..., None]).sum(dim=1) / sample.lengths[:, None]).double()
         kernel, signs = means @ means.T, 2 * sample.labels.double() - 1
         inverse = torch.linalg.inv(
             kernel + kernel.diag().mean() * torch.eye(len(signs)).to(kernel) / 4
         )
-        learnt = signs - inverse @ signs / inverse.diag()
-        prompted = self._prior(sample.streams).masked_fill(~real, -torch.inf).amax(dim=1)
-        ours, theirs = (
-            float((each[violent, None] > each[~violent]).float().mean())
-            for each in (learnt, prompted)
-        )
-        error = math.sqrt(0.25 / min(sample.training_videos))
-        return theirs < 0.55 or ours > theirs + error
+        scores: Tensor = signs - inverse @ signs / inverse.diag()
+        return scores
+
+
+def _roc_auc(scores: Tensor, labels: Tensor) -> float:
+    return float((scores[labels > 0, None] > scores[labels == 0]).float().mean())
 
 
 def trailing_mean(rows: Tensor, snippets: int) -> Tensor:

@@ -5,7 +5,6 @@ constructor. A function in its `Annotated` type checks the value, and may put it
 """
 
 import inspect
-import math
 import reprlib
 import tomllib
 from collections.abc import Callable, Mapping
@@ -20,8 +19,8 @@ Parameters = Mapping[str, inspect.Parameter]
 
 def _within(bounds: str, holds: Callable[[float], bool]) -> Callable[[float], float]:
     def check(value: float) -> float:
-        if not (holds(value) and math.isfinite(value)):
-            raise InputError(f"must be {bounds}, not {value}")
+        if not (holds(value) and value < 2**63):
+            raise InputError(f"must be {bounds}, not {reprlib.repr(value)}")
         return value
 
     return check
@@ -103,7 +102,7 @@ def _read(parameter: inspect.Parameter, value: Any) -> Any:
             value = check(value) if callable(check) else value
     except InputError as error:
         raise InputError(f"{parameter.name} {error}") from None
-    except (ValueError, TypeError, RecursionError):
+    except (ValueError, TypeError, OverflowError, RecursionError):
         shown = ",".join(map(str, example or (10, 30))) if isinstance(example, tuple) else example
         raise InputError(
             f"{parameter.name} cannot be {reprlib.repr(value)}; an example is {shown}"

@@ -60,8 +60,17 @@ class Estimate(Result):
 
 
 def choose_threshold(scores: Floats, violent: Flags) -> float:
-    """Where false alarms and misses are equally likely. It varies less than the best accuracy's."""
+    """Where false alarms and misses are equally likely, if they clearly are not at the default.
+
+    A few videos would otherwise move a good threshold at random.
+    """
+    from scipy.stats import fisher_exact
+
     if len(set(violent.tolist())) < 2 or len(levels := np.unique(scores)) < 2:
+        return DEFAULT_THRESHOLD
+    wrong = (scores >= DEFAULT_THRESHOLD) != violent
+    counts = [np.bincount(wrong[side], minlength=2) for side in (violent, ~violent)]
+    if fisher_exact(np.array(counts)).pvalue > 0.05:
         return DEFAULT_THRESHOLD
     logits = logit(levels.clip(1e-15, 1 - 1e-15))
     between = expit((logits[1:] + logits[:-1]) / 2)
