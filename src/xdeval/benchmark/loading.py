@@ -1,12 +1,13 @@
 """Choose the labels to score against, and load them: the pinned ones, or the user's own."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
-from xdeval.assets import fetch, find_on_disk
+from xdeval.assets import checksum_of, fetch, find_on_disk
 from xdeval.benchmark.benchmark import Benchmark, require_normal_names
 from xdeval.benchmark.catalog import DATASETS, XD_VIOLENCE
 from xdeval.benchmark.classes import normal_words
@@ -80,8 +81,9 @@ class LabelChoice:
             note = f"{path.name} names no videos, so scores are paired with its frames by position."
             whole = (read_label_vector(path, self.fps),)
             return Labels(dataset, protocol, whole, path, "one vector", notes=(note,))
-        file = read_labels(
+        file = _read_once(
             path,
+            checksum_of([path]) if os.access(path, os.R_OK) and path.is_file() else object(),
             fps=self.fps or (None if time.resampled else time.fps),
             resampled=time.resampled,
             normal=normal_words(self.normal),
@@ -128,6 +130,12 @@ def pinned_with_frame_labels(vector: Benchmark) -> Benchmark | None:
             if same_length and (each.frame_labels() == vector.frame_labels()).all():
                 return each
     return None
+
+
+@lru_cache(1)
+def _read_once(path: Path, checksum: object, **options: Any) -> LabelFile:
+    """Each system and seed of a comparison asks for the same labels."""
+    return read_labels(path, **options)
 
 
 @cache

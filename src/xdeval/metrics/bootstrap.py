@@ -16,7 +16,7 @@ from xdeval.metrics.sorting import sort_carrying
 
 Interval = tuple[float, float]
 
-_RESAMPLES_AT_ONCE = 128  # Keeps the weights in the processor's cache.
+_RESAMPLES_AT_ONCE = 256  # Keeps the weights in the processor's cache.
 
 
 def draw_weights(groups: int, resamples: int, seed: int) -> Integers:
@@ -42,7 +42,7 @@ def resample(
     )
 
     def run(first: int) -> Floats:
-        part = weights[first : first + _RESAMPLES_AT_ONCE].T.astype(float, order="C")
+        part = weights[first : first + _RESAMPLES_AT_ONCE].T.astype(np.float32, order="C")
         state = np.zeros((7, part.shape[1]))
         sweep(*items, part, state)
         return state

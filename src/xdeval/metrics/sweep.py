@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 import numba
-from numba import boolean, float64, int64
+from numba import boolean, float32, float64, int64
 
-from xdeval.arrays import Flags, Floats, Integers
+from xdeval.arrays import Array, Flags, Floats, Integers
 
 
 def _sweep(
@@ -14,7 +14,7 @@ def _sweep(
     positives: Floats,
     negatives: Floats,
     ends_tie: Flags,
-    weights: Floats,
+    weights: Array,
     state: Floats,
 ) -> None:
     """Walk down the ranking once, for many resamples side by side, so each step is vector work.
@@ -30,6 +30,17 @@ def _sweep(
         if not in_tie and ends_tie[item] and positive == 0:
             for r in range(resamples):
                 alarms[r] += negative * weight[r]
+            continue
+        if not in_tie and ends_tie[item]:  # As below, in one pass and with one division.
+            for r in range(resamples):
+                gain, loss = positive * weight[r], negative * weight[r]
+                hit, alarm = hits[r], alarms[r]
+                before, after = max(hit + alarm, 1.0), max(hit + alarm + gain + loss, 1.0)
+                share = gain / (before * after)
+                precision_before[r] += gain - share * after * alarm
+                precision_after[r] += share * before * (hit + gain)
+                outranked[r] += gain * (alarm + loss / 2)
+                hits[r], alarms[r] = hit + gain, alarm + loss
             continue
         for r in range(resamples):
             tied_hits[r] += positive * weight[r]
@@ -62,8 +73,8 @@ def _compiled() -> Any:
         if numba.version_info.short <= (0, 68):
             from numba.core.runtime import rtsys
 
-            vector, matrix = float64[::1], float64[:, ::1]
-            types = (int64[::1], vector, vector, boolean[::1], matrix, matrix)
+            vector = float64[::1]
+            types = (int64[::1], vector, vector, boolean[::1], float32[:, ::1], float64[:, ::1])
             rtsys.initialize(function.targetctx)
             if cached := function._cache._load_overload(types, function.targetctx):
                 function.add_overload(cached)
