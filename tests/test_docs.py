@@ -51,7 +51,7 @@ def run_example(cli, tmp_path, monkeypatch):
     "page",
     [
         "README.md",
-        *(f"docs/{p}.md" for p in ("protocol", "statistics", "api", "migrating", "training")),
+        *(f"docs/{p}.md" for p in ("protocol", "statistics", "api", "migrating")),
     ],
 )
 def test_examples(run_example, real, off, on, page):

@@ -1,4 +1,4 @@
-"""Run the examples in docs/features.md and docs/detectors.md, on a few short synthetic videos."""
+"""Run the examples of the pages on features, detectors and training, on synthetic videos."""
 
 import re
 import shlex
@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from features.feature_files import snippets_of, write_video
+from features.feature_files import save, snippets_of, write_video
+from methods import seeded
 
 from xdeval.benchmark import loading
 
@@ -15,22 +16,31 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 @pytest.fixture
-def small_test_set(shared, tmp_path, monkeypatch):
+def small_test_set(synthetic, tmp_path, monkeypatch):
     whole = loading.load_benchmark()
     by_length = np.argsort(whole.frame_counts)
     violent = whole.violent[by_length]
     small = whole.subset([*by_length[violent][:3], *by_length[~violent][:2]])
     monkeypatch.setattr(loading, "_pinned", lambda *_: small)
-    for video, rows in snippets_of(small).items():
+    training = [
+        f"Own.{n}__#0_label_{code}"
+        for n, code in enumerate([*"AAAG", "B1", "B2", "B4", "B5", "B6"])
+    ]
+    for module in ("training.split", "features.check"):
+        monkeypatch.setattr(f"xdeval.{module}.training_ids", lambda _: training)
+    for video, rows in (snippets_of(small) | dict.fromkeys(training, 9)).items():
         write_video(tmp_path / "xd-features", video, rows, widths=(1024, 128))
+    for number, rows in enumerate(np.random.default_rng(0).random((6, 3, 4))):
+        save(tmp_path / f"clip-features/{['fight', 'normal'][number % 2]}/{number}.npy", rows)
+    monkeypatch.setattr("xdeval.detectors.loading._released", seeded.detector)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-@pytest.mark.parametrize("page", ["features.md", "detectors.md"])
+@pytest.mark.parametrize("page", ["features.md", "detectors.md", "training.md", "methods.md"])
 def test_every_example_runs(cli, small_test_set, page):
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S)
-    assert {language for language, _ in blocks} == {"sh", "python"}
+    assert blocks
     for language, code in blocks:
         if module := re.match(r"# (\w+\.py)", code):
             Path(module[1]).write_text(code)

@@ -70,7 +70,7 @@ def choose_threshold(scores: Floats, violent: Flags) -> float:
         return DEFAULT_THRESHOLD
     wrong = (scores >= DEFAULT_THRESHOLD) != violent
     counts = [np.bincount(wrong[side], minlength=2) for side in (violent, ~violent)]
-    if fisher_exact(np.array(counts)).pvalue > 0.05:
+    if fisher_exact(np.array(counts)).pvalue > 0.05 or _could_be_luck(scores, violent):
         return DEFAULT_THRESHOLD
     logits = logit(levels.clip(1e-15, 1 - 1e-15))
     between = expit((logits[1:] + logits[:-1]) / 2)
@@ -98,8 +98,6 @@ def estimate(
     thresholds: Array | float,
 ) -> Estimate | None:
     """None unless there are both violent and normal videos."""
-    from scipy.stats import mannwhitneyu
-
     if len(set(violent.tolist())) < 2:
         return None
     numbers = np.unique(groups, return_inverse=True)[1]
@@ -108,7 +106,7 @@ def estimate(
     ones = np.ones(len(videos), np.int64)
     ends = interval(resample(scores, violent.astype(np.int64), ones, units, weights)["roc_auc"])
     # A few videos in the right order give an interval of no width, so luck is tested too.
-    by_luck = mannwhitneyu(scores[violent], scores[~violent], alternative="greater").pvalue
+    clear = ends is not None and ends[0] > 50 and not _could_be_luck(scores, violent)
     flagged = scores >= thresholds
     caught, alarms = int((flagged & violent).sum()), int((flagged & ~violent).sum())
     wrong = sorted(
@@ -120,7 +118,7 @@ def estimate(
         groups=int(numbers.max() + 1),
         roc_auc=curve(scores, violent).roc_auc,
         interval=ends,
-        better_than_chance=bool(ends and ends[0] > 50 and by_luck < 0.025),
+        better_than_chance=clear,
         precision=100 * caught / (caught + alarms) if caught + alarms else None,
         recall=100 * caught / int(violent.sum()),
         caught=caught,
@@ -129,3 +127,10 @@ def estimate(
         passed=int((~violent).sum()) - alarms,
         mistakes=tuple(Mistake(videos[at], bool(violent[at]), float(scores[at])) for at in wrong),
     )
+
+
+def _could_be_luck(scores: Floats, violent: Flags) -> bool:
+    from scipy.stats import mannwhitneyu
+
+    test = mannwhitneyu(scores[violent], scores[~violent], alternative="greater")
+    return not test.pvalue < 0.025
