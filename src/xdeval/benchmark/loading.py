@@ -13,6 +13,7 @@ from xdeval.benchmark.catalog import DATASETS, XD_VIOLENCE
 from xdeval.benchmark.classes import normal_words
 from xdeval.benchmark.ids import join_key, video_name
 from xdeval.benchmark.label_files import (
+    LabelFile,
     read_label_vector,
     read_labels,
     read_lengths,
