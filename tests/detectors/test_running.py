@@ -105,7 +105,7 @@ def test_a_released_detector_refuses_another_scale(released, tmp_path, factor, c
     with pytest.raises(InputError, match=f"^a: its audio has values of about .*{cause}"):
         run_detector("hlnet", tmp_path, benchmark=None)
     with pytest.raises(InputError, match=cause):
-        LiveScorer(load_detector("hlnet")).push(rgb=rgb[:, 0], audio=factor * audio[0])
+        LiveScorer(load_detector(tmp_path / "weights")).push(rgb=rgb[:, 0], audio=factor * audio[0])
 
 
 def test_a_released_detector_is_not_tested_on_the_official_training_videos(released, tmp_path):

@@ -147,7 +147,7 @@ def test_manifest_refusals(tmp_path, text, message):
 
 def test_a_manifests_folders_tell_namesakes_apart(tmp_path):
     places = {"Fight-0": "/x/Fight/0.avi", "NonFight-0": "/x/NonFight/0.avi", "1": "/x/Fight/1.avi"}
-    rows = "video,class,camera\nNonFight/0.avi,calm,c1\nC:\\y\\Fight\\0.avi,brawl,c2\n1,brawl,\n"
+    rows = "video,class,camera\nNonFight/0.avi,calm,c1\nC:\\y\\Fight\\0.avi,brawl,C2\n1,brawl,\n"
     found = manifest(tmp_path, rows + "Other/0.avi,calm,", places, ["calm"])
     assert [(e.id, e.classes, e.source) for e in found] == [
         ("1", ("brawl",), "1"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -11,9 +12,11 @@ import numpy as np
 import pytest
 
 import xdeval
+from xdeval.detectors.own_code import import_own
 from xdeval.files import write_text
 from xdeval.runs import Run
 from xdeval.training.demo import write_features
+from xdeval.training.experiment import Source
 
 MODULE = """
 import torch, xdeval
@@ -212,3 +215,14 @@ def test_a_run_refuses_features_of_another_scale(train):
     np.save(rgb(-1), 100 * np.load(rgb(-1)))
     with pytest.raises(xdeval.InputError, match="its rgb has values of about"):
         xdeval.run_detector("run", "features")
+
+
+def test_an_edit_during_a_command_does_not_reach_its_later_seeds(train):
+    calm = train("calm", seeds=2)
+    edited = train(seeds=2, report=lambda *_: edit("helpers.py", "+1", "-1"))
+    assert edited.evaluations["offline"].ap == calm.evaluations["offline"].ap
+    source = Source("mine:make", import_own("mine:make"), travels=False)
+    assert pickle.loads(pickle.dumps(source)).get() is source.get()
+    edit("helpers.py", "-1", "+1")
+    with pytest.raises(xdeval.InputError, match="has changed since the command began"):
+        pickle.loads(pickle.dumps(source)).get()

@@ -1,5 +1,6 @@
 """From a name, a run folder, a checkpoint's path or `package.module:factory` to a detector."""
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -84,10 +85,7 @@ def _load(text: str, streams: Mapping[str, int] | None) -> Detector:
     if os.path.isdir(text) or text.endswith(".safetensors"):
         return _trained(text, None)
     if os.path.isfile(text):
-        require_extra("torch", extra="torch", purpose=f"The detector {text}")
-        from xdeval.detectors.checkpoints import load_checkpoint
-
-        return load_checkpoint(Path(text), name=Path(text).name, streams=streams)
+        return _from_authors(Path(text), Path(text).name, streams)
     if is_own_code(text):
         return call_factory(text, import_own(text))
     if text in METHODS:
@@ -103,15 +101,25 @@ def _load(text: str, streams: Mapping[str, int] | None) -> Detector:
 
 def _released(name: str) -> Detector:
     require_extra("torch", extra="torch", purpose=f"The detector {name}")
+    return _from_authors(fetch(RELEASES[name].checkpoint), name, None)
+
+
+def _from_authors(path: Path, name: str, streams: Mapping[str, int] | None) -> Detector:
+    """A copy of a released checkpoint is known by its checksum, whatever it is called."""
+    require_extra("torch", extra="torch", purpose=f"The detector {name}")
     from xdeval.detectors.checkpoints import load_checkpoint
 
-    release = RELEASES[name]
-    return replace(
-        load_checkpoint(fetch(release.checkpoint), name=name),
-        selected_on_test=release.selected_on_test,
-        scales=OFFICIAL_SCALES,
-        trained_on=TrainingVideos(all_of_xd_violence=True),
-    )
+    detector = load_checkpoint(path, name=name, streams=streams)
+    checksum = hashlib.sha256(path.read_bytes()).hexdigest()
+    for release in RELEASES.values():
+        if release.checkpoint.sha256 == checksum:
+            return replace(
+                detector,
+                selected_on_test=release.selected_on_test,
+                scales=OFFICIAL_SCALES,
+                trained_on=TrainingVideos(all_of_xd_violence=True),
+            )
+    return detector
 
 
 def _trained(text: str, trusted: str | None) -> Detector:

@@ -61,6 +61,10 @@ def import_own(name: str, folder: str | None = None) -> Any:
     return found
 
 
+def files_digest(name: str) -> str:
+    return _digest(_source_files(name.partition(":")[0]))
+
+
 def code_digest(name: str, kinds: Iterable[type]) -> str:
     """Of its source files, and of these classes' functions, since a notebook has no files."""
     foreign = ("torch", "xdeval", "builtins", "typing")
@@ -72,7 +76,7 @@ def code_digest(name: str, kinds: Iterable[type]) -> str:
         for member in vars(kind).values()
         if isinstance(getattr(member, "__code__", None), CodeType)
     ]
-    return digest_of([_digest(_source_files(name.partition(":")[0])), functions])
+    return digest_of([files_digest(name), functions])
 
 
 def _refresh(module: str, folder: str) -> None:

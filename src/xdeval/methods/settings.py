@@ -5,6 +5,7 @@ constructor. A function in its `Annotated` type checks the value, and may put it
 """
 
 import inspect
+import math
 import reprlib
 import tomllib
 from collections.abc import Callable, Mapping
@@ -19,7 +20,7 @@ Parameters = Mapping[str, inspect.Parameter]
 
 def _within(bounds: str, holds: Callable[[float], bool]) -> Callable[[float], float]:
     def check(value: float) -> float:
-        if not (holds(value) and value < 2**63):
+        if not (holds(value) and value < math.inf):
             raise InputError(f"must be {bounds}, not {reprlib.repr(value)}")
         return value
 
@@ -35,8 +36,8 @@ def _one_of(*words: str) -> Callable[[str], str]:
     return check
 
 
-Count = Annotated[int, _within("above 0", lambda value: value > 0)]
-Whole = Annotated[int, _within("0 or more", lambda value: value >= 0)]
+Count = Annotated[int, _within("above 0, and not billions", lambda value: 0 < value < 2**31)]
+Whole = Annotated[int, _within("0 or more, and not billions", lambda value: 0 <= value < 2**31)]
 Positive = Annotated[float, _within("above 0", lambda value: value > 0)]
 Weight = Annotated[float, _within("0 or more", lambda value: value >= 0)]
 Share = Annotated[float, _within("0 or more and below 1", lambda value: 0 <= value < 1)]

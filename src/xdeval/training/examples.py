@@ -25,8 +25,8 @@ from xdeval.features.streams import SPLITS
 from xdeval.tabular import VIDEO_COLUMN, find_column, find_table
 
 _GROUP_COLUMN = ("group|group_id|groups", "source|source_id|source_video|camera|camera_id|scene")
-# These say that a video is violent, and not in which way.
-_VERDICT = re.compile(r"1([.,]0*)?|y|t|yes|true|positive|violent|violence", re.I)
+# These, and numbers, say that a video is violent, and not in which way.
+_VERDICT = re.compile(r"[-+.,\d]+(e[-+]?\d+)?|(y|t|yes|true|positive|violent|violence)\W*", re.I)
 
 Places = Mapping[str, PurePath]
 """For each id, the path of its video, or if that is not known, of its features."""
@@ -52,7 +52,8 @@ class Example:
 
     @property
     def source(self) -> str:
-        return self.group or source_of(self.id)
+        """A spreadsheet may spell one group as cam1 and Cam1, or as 7 and 7.0."""
+        return re.sub(r"(?<=\d)[.,]0+$", "", self.group.casefold()) or source_of(self.id)
 
 
 def named_example(video: str) -> Example:

@@ -18,7 +18,7 @@ from xdeval.detectors import Detector, Mode, load_detector
 from xdeval.detectors.leaks import TrainingVideos
 from xdeval.detectors.loading import call_factory
 from xdeval.detectors.modules import method_of
-from xdeval.detectors.own_code import code_digest, import_own, is_own_code
+from xdeval.detectors.own_code import code_digest, files_digest, import_own, is_own_code
 from xdeval.detectors.prompts import prompt_scorer
 from xdeval.detectors.trained import Blueprint, is_method
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
@@ -54,15 +54,35 @@ class Fold:
     held_out: Integers
 
 
+class Source:
+    """A Method's class or a factory, as it was when the command began, whatever is edited later."""
+
+    def __init__(self, name: str, value: Any, *, travels: bool) -> None:
+        self._name, self._value, self._travels = name, value, travels
+        self._folder, self._digest = os.getcwd(), "" if travels else files_digest(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker could not unpickle code from a folder that it does not search yet."""
+        return vars(self) if self._travels else vars(self) | {"_value": None}
+
+    def get(self) -> Any:
+        if self._value is None:
+            value = import_own(self._name, self._folder)
+            if files_digest(self._name) != self._digest:
+                raise InputError(
+                    f"{self._name} has changed since the command began, or differs on this worker; "
+                    "restore it, and repeat the command"
+                )
+            self._value = value
+        return self._value
+
+
 @dataclass(frozen=True)
 class Experiment:
     """It holds no network, so that it can be sent to any worker."""
 
     request: Request
-    source: type[Method] | None
-    """The class that the caller gave, if it gave one."""
-    folder: str
-    """Where the user's own code is looked for."""
+    source: Source
     settings: Settings
     blueprint: Blueprint
     index: FeatureIndex
@@ -84,8 +104,7 @@ class Experiment:
 
     def build(self) -> Detector:
         """With first weights from `init`, or else from PyTorch's generator."""
-        source = self.source or _source(self.blueprint.architecture, self.folder)
-        detector = self.blueprint.build(source)
+        detector = self.blueprint.build(self.source.get())
         if self.first_weights:
             method_of(detector).network.load_state_dict(self.first_weights, strict=False)
         return detector
@@ -95,7 +114,8 @@ def prepare(detector: str | type[Method], request: Request) -> Experiment:
     name = (
         detector if isinstance(detector, str) else f"{detector.__module__}:{detector.__qualname__}"
     )
-    source = _source(name, None) if isinstance(detector, str) else detector
+    source = _source(name) if isinstance(detector, str) else detector
+    origin = Source(name, source, travels=name in TRAINABLE or not isinstance(detector, str))
     kind: type[Method] = source if is_method(source) else PlainModule
     index, usual = find_features(request.features), {}
     with torch.random.fork_rng(devices=[]):
@@ -154,8 +174,7 @@ def prepare(detector: str | type[Method], request: Request) -> Experiment:
     }
     return Experiment(
         request=request,
-        source=None if isinstance(detector, str) else detector,
-        folder=os.getcwd(),
+        source=origin,
         settings=settings,
         blueprint=blueprint,
         index=index,
@@ -178,10 +197,10 @@ def default_modalities(index: FeatureIndex) -> tuple[str, ...]:
     return tuple(sorted(index.streams, key=lambda name: name == "audio"))
 
 
-def _source(name: str, folder: str | None) -> Any:
+def _source(name: str) -> Any:
     """A Method's class, or a factory."""
     if is_own_code(name):
-        return import_own(name, folder)
+        return import_own(name)
     return choose("trainable detector", name, TRAINABLE).load()
 
 
