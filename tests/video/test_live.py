@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+from PIL import Image
 from video.clips import Track, cut_short, flashes, noise, write_clip
 
 from xdeval import InputError
@@ -203,6 +204,15 @@ def test_a_device_is_read_until_the_caller_stops(online):
     deadline = time.monotonic() + 10
     while threading.active_count() > threads:
         assert time.monotonic() < deadline
+
+
+def test_a_frame_rate_reaches_ffmpeg(online, tmp_path):
+    with (tmp_path / "a.mjpeg").open("wb") as file:
+        for number in range(100):
+            Image.fromarray(flashes((4, 6))(number / 10)).save(file, "JPEG")
+    notices = list(watch(file.name, online, connection=Connection(options={"framerate": 10})))
+    assert spans(notices) == [(4, 6, "quiet")]
+    assert of_type(notices, "end")[0]["end_utc"] is None
 
 
 def test_a_wrong_address_fails_at_once_without_its_password(online, camera):

@@ -328,6 +328,8 @@ def test_unreadable_colours_and_a_missing_frame_rate_are_named(tmp_path):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(noise()(0), format="rgb24")))
     with pytest.raises(InputError, match="no times or frame rate"):
         read(tmp_path / "a.mjpeg")
+    with pytest.raises(InputError, match="no times or frame rate"):
+        read((tmp_path / "a.mjpeg").rename(tmp_path / "a.dat"))
 
 
 @pytest.mark.parametrize("codec", ["libx264", "mpeg4"])

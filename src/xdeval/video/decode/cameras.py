@@ -19,7 +19,7 @@ import certifi
 from av.container import InputContainer
 
 from xdeval.errors import InputError
-from xdeval.video.decode.decoder import RATELESS_FORMATS, Decoder, open_container
+from xdeval.video.decode.decoder import Decoder, open_container
 from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet, Views, WallClock
 from xdeval.video.decode.sound import Sound, SoundTrack
 
@@ -88,8 +88,8 @@ class _LostError(Exception):
 
 
 class LiveSource:
-    """Times count from the first connection. A source that states its length is a recording:
-    it ends at its end, and after a lost connection it goes on from where it was.
+    """Times count from the first connection. A source that states its length or size is a
+    recording: it ends at its end, and after a lost connection it goes on from where it was.
 
     If it is `patient`, it also waits for a camera that is down from the start.
     """
@@ -142,13 +142,7 @@ class LiveSource:
     def _session(self, stopped: threading.Event) -> Iterator[Snippet | Notice]:
         with self._open() as container:
             decoder = Decoder(container, live=True, offset=self._offset())
-            if container.format.name in RATELESS_FORMATS and not (
-                decoder.by_arrival or "framerate" in self._options
-            ):
-                raise InputError(
-                    "is a file of Motion JPEG with no times; give its `options={'framerate': N}`"
-                )
-            self.is_recording &= decoder.within_stated_length
+            self.is_recording &= decoder.is_recording
             self._started = self._started or time.monotonic()
             yield {"type": "connected", "source": self.name}
             for snippet in self._snippets(decoder, stopped):
@@ -180,7 +174,7 @@ class LiveSource:
         for item in decoder.read(pictures=True, sound=listening, timeout_seconds=timeout):
             if stopped.is_set():
                 return
-            self.is_recording &= decoder.within_stated_length
+            self.is_recording &= decoder.is_recording
             if isinstance(item, Sound):
                 cutter.track.add(item)
                 yield from cutter.ready()

@@ -2,6 +2,7 @@
 
 import errno
 import math
+import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -27,7 +28,9 @@ LENGTH_SLACK_SECONDS = 0.5
 # These store only when a frame is decoded, and FFmpeg's guess of when it is shown is out of order.
 DECODE_ORDER_FORMATS = ("avi", "asf")
 # These are bare pictures, to which FFmpeg gives a rate of 25 whatever it really is.
-RATELESS_FORMATS = ("mjpeg", "mpjpeg")
+RATELESS_FORMATS = re.compile(r"mjpeg|mpjpeg|image2pipe|\w+_pipe")
+# Some cameras state such a size for a stream that has no end.
+ENDLESS_BYTES = 2**31 - 1
 # Decoding several frames at once holds each back, so only a larger camera than this gets it.
 LIVE_FRAME_THREADS_PIXELS = 1920 * 1088
 
@@ -76,10 +79,13 @@ class Decoder:
         self._live = live
         self._first_arrival: float | None = None
         name, flags = container.format.name, Flags(container.format.flags)
-        untimed = Flags.no_timestamps in flags or name.endswith("pipe")
-        # What has a size is a file, which arrives as fast as it can be sent.
-        self.by_arrival = live and untimed and (container.size or 0) <= 0
+        rateless = bool(RATELESS_FORMATS.fullmatch(name))
+        untimed = rateless or Flags.no_timestamps in flags
+        self._is_file = 0 < (container.size or 0) < ENDLESS_BYTES
+        self.by_arrival = live and untimed and not self._is_file
         """Whether frames are timed as they arrive, for want of times of their own."""
+        told_rate = "framerate" in container.options and name != "mpjpeg"
+        self._lacks_rate = rateless and not (self.by_arrival or told_rate)
         # In H.265 a frame that is marked as unused may still serve a higher layer.
         timed = not (untimed or Flags.ts_discont in flags or name in DECODE_ORDER_FORMATS)
         self._may_skip = timed and self.video.codec_context.name == "h264"
@@ -94,12 +100,10 @@ class Decoder:
         return self._reached < stated - LENGTH_SLACK_SECONDS
 
     @property
-    def within_stated_length(self) -> bool:
+    def is_recording(self) -> bool:
         """Live fragmented MP4 states the length of its first fragment, and then runs past it."""
-        seconds = self._reached - self.origin
-        return (
-            self.stated_seconds is not None and seconds < self.stated_seconds + LENGTH_SLACK_SECONDS
-        )
+        stated, seconds = self.stated_seconds, self._reached - self.origin
+        return self._is_file or (stated is not None and seconds < stated + LENGTH_SLACK_SECONDS)
 
     def read(
         self,
@@ -174,6 +178,11 @@ class Decoder:
     def _timed_picture(self, frame: VideoFrame) -> tuple[VideoFrame, float]:
         if not self.pictures:
             self.display = Display.of(frame, float(self.video.sample_aspect_ratio or 1))
+        elif self._lacks_rate:
+            raise InputError(
+                "holds pictures with no times or frame rate; give it its rate, as with "
+                "ffmpeg -r RATE -i FILE -c copy FILE.mkv"
+            )
         self.pictures += 1
         if frame.interlaced_frame and self._may_skip:  # Each field may be a packet of its own.
             self._may_skip, self.video.codec_context.skip_frame = False, "DEFAULT"

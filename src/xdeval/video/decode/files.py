@@ -13,7 +13,7 @@ from xdeval.benchmark.ids import join_key, video_name
 from xdeval.errors import InputError, counted, listing, naming
 from xdeval.features import Progress
 from xdeval.files import PathLike
-from xdeval.video.decode.decoder import RATELESS_FORMATS, Decoder, open_container
+from xdeval.video.decode.decoder import Decoder, open_container
 from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet, Views
 from xdeval.video.decode.sound import Sound, SoundTrack
 
@@ -90,11 +90,6 @@ def open_file(path: Path) -> Iterator[Decoder]:
     try:
         # Without the prefix, FFmpeg would take a name with a colon for an address.
         with open_container(f"file:{path}") as container:
-            if container.format.name in RATELESS_FORMATS:
-                raise InputError(
-                    "is Motion JPEG with no times or frame rate; give it its rate, as with "
-                    "ffmpeg -r RATE -i FILE -c copy FILE.mkv"
-                )
             yield Decoder(container)
     except av.FFmpegError as error:
         raise InputError(
