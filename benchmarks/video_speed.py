@@ -57,7 +57,7 @@ def race_row(name, video, rounds):
     return [name, cost(*plain), *(f"{cost(*each)}, {plain[0] / each[0]:.1f}x" for each in ours)]
 
 
-def serve(video):
+def serve(video, began):
     import av
 
     class Handler(socketserver.StreamRequestHandler):
@@ -66,6 +66,7 @@ def serve(video):
                 pass
             self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
             start, sent = time.monotonic(), io.BytesIO()
+            began.append(time.time())
             options = {"flush_packets": "1"}
             with av.open(video) as source, av.open(sent, "w", "mpegts", options) as out:
                 stream = out.add_stream_from_template(source.streams.video[0])
@@ -85,20 +86,23 @@ def serve(video):
 def camera_row(video, precision):
     from timing import XDEVAL
 
-    address, options = serve(video), ["--detector=prompts", f"--precision={precision}", "--scores"]
+    began, options = [], ["--detector=prompts", f"--precision={precision}", "--scores"]
+    address = serve(video, began)
     command = [*XDEVAL, "stream", f"a={address}", f"b={address}", *options, "--reconnects=0"]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    notices = list(map(json.loads, process.stdout))
+    notices = []
+    for line in process.stdout:
+        notices.append(json.loads(line))
+        if len(notices) == 100:
+            status = Path(f"/proc/{process.pid}/status").read_text()
     usage = os.wait4(process.pid, 0)[2]
     for notice in notices:
         notice["at"] = datetime.fromisoformat(notice["reported_at"]).timestamp()
-    # Opening a source takes it the 2 s that FFmpeg spends on looking at the stream.
-    began = {n["camera"]: n["at"] - 2 for n in notices if n["type"] == "connected"}
     scores = [n for n in notices if n["type"] == "score"]
-    lags = [n["at"] - began[n["camera"]] - n["seconds"] - 2 / 3 for n in scores]
+    lags = [n["at"] - min(began) - n["seconds"] - 2 / 3 for n in scores]
     dropped = sum(n["snippets"] for n in notices if n["type"] == "dropped")
-    busy = (usage.ru_utime + usage.ru_stime) / (scores[-1]["at"] - min(began.values()))
-    memory = f"{usage.ru_maxrss / 1024:,.0f} MiB"
+    busy = (usage.ru_utime + usage.ru_stime) / (scores[-1]["at"] - min(began))
+    memory = f"{int(status.partition('VmRSS:')[2].split()[0]) / 1024:,.0f} MiB"
     return [precision, len(scores), dropped, f"{max(lags[-20:]):.1f} s", f"{busy:.1f}", memory]
 
 

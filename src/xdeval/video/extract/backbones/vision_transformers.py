@@ -54,6 +54,7 @@ ACTIVATIONS: dict[str, tuple[Activation, float]] = {
 }
 # On a CPU, more tokens than this no longer stay in the cache.
 TOKENS_AT_ONCE = {"cpu": 832, "cuda": 16_384}
+SMALL_TENSOR = 2**19
 
 
 @dataclass(frozen=True)
@@ -274,7 +275,8 @@ def _picture_tensors(snapshot: Snapshot) -> dict[str, Tensor]:
             with safetensors.safe_open(path, "pt") as file:
                 names = [name for name in list(file.keys()) if not name.startswith("text_")]
                 tensors |= {name: file.get_tensor(name) for name in names}
-    return tensors
+    # The large ones are soon replaced. One small one would keep the whole file mapped for good.
+    return {name: t.clone() if t.numel() < SMALL_TENSOR else t for name, t in tensors.items()}
 
 
 def _blocks(kind: type[Block], parts: Parts, name: str) -> list[Block]:
