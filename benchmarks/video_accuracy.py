@@ -172,7 +172,7 @@ def main():
         for clips in (each for each in sets if each.title != "Samples"):
             with tempfile.TemporaryDirectory() as folder:
                 rows += spliced_rows(clips, Path(folder))
-        header = ["Videos", "Detector", "AP (chance)", "Events caught", "Median delay"]
+        header = ["Videos", "Detector", "Frame AP (chance)", "Events caught", "Median delay"]
         print(table([*header, "False alarms an hour", "Normal time flagged"], rows))
 
 

@@ -1,11 +1,14 @@
 """The page that `detect` writes, in a real browser."""
 
 import os
+import shutil
 import threading
+from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from browsers import FirefoxTab
 from video.cameras import commotion_detector, scene
 from video.clips import Track, write_clip
 
@@ -21,25 +24,30 @@ SPREAD = """video => {
 
 
 @pytest.fixture
-def show(chromium, tmp_path):
-    """Detects in a clip, and opens the page as a file or from a server that knows no ranges."""
+def server(tmp_path):
+    """The address of one that knows no ranges."""
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture
+def show(chromium, server, tmp_path):
+    """Detects in a clip, and opens the page as a file or from the server."""
     page, errors = chromium.new_page(viewport={"width": 1100, "height": 600}), []
     page.on("pageerror", errors.append)
     page.set_default_timeout(10_000)
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
     def open_page(clip, *, served=False):
         detect_all(VideoDetector(commotion_detector()), clip, out=tmp_path / "pages/e.html")
-        root = f"http://127.0.0.1:{server.server_port}" if served else tmp_path.as_uri()
+        root = server if served else tmp_path.as_uri()
         page.goto(f"{root}/pages/e.html")
         return page
 
     yield open_page
     page.close()
-    server.shutdown()
-    server.server_close()
     assert not errors
 
 
@@ -122,3 +130,19 @@ def test_a_video_on_another_drive_is_linked_by_its_whole_address(show, tmp_path,
         page = show(clip_with_an_event(tmp_path / "a #1.mp4"))
     page.click("tbody button")
     wait_for_playhead(page, "4)")
+
+
+def test_firefox_which_counts_time_otherwise_finds_the_same_moment(need, server, tmp_path):
+    path = need(shutil.which("firefox-esr") or shutil.which("firefox"), "needs firefox on PATH")
+    clips = [
+        clip_with_an_event(tmp_path / name, first_timestamp=5, codec="libvpx-vp9")
+        for name in ("a.webm", "b.mp4")
+    ]
+    with closing(FirefoxTab(path, tmp_path)) as tab:
+        for clip in clips:
+            detect_all(VideoDetector(commotion_detector()), clip, out=f"{clip}.html")
+            tab.open(f"{server}/{clip.name}.html")
+            for column, test in (1, "> 60"), (2, "< 30"):
+                tab.click(f"tbody td:nth-child({column}) button")
+                tab.wait(f"({SPREAD})(document.querySelector('video')) {test}")
+            assert tab.value("document.querySelector('.problem').hidden")
