@@ -68,14 +68,16 @@ def test_a_bad_file_does_not_stop_the_rest(detect):
     assert record["errors"] == ["missing.mp4: is not a file; check the path"]
 
 
-def test_weights_with_another_checksum_are_refused(detect, cli, tiny, random_weights):
+def test_weights_with_another_checksum_are_refused(detect, cli, tiny, random_weights, seeded_hlnet):
     from video.fixtures import save_tiny_model
 
     assert detect("--weights", f"tiny={shutil.copytree(tiny, 'copy')}").status == 0
     outcome = detect("--weights", f"tiny={save_tiny_model('other', seed=1)}")
     assert (outcome.status, outcome.out) == (2, "")
     assert "other: has the checksum sha256:" in outcome.err
-    outcome = cli("detect", NAME, "--weights", f"rgb={random_weights['rgb'].path}")
+    outcome = cli(
+        "detect", NAME, "--detector", seeded_hlnet, "--weights", f"rgb={random_weights['rgb'].path}"
+    )
     assert outcome.status == 2
     assert "the stream rgb needs sha256:2609088c" in outcome.err
 

@@ -36,7 +36,9 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_layout_is_the_benchmarks_and_check_and_run_read_it(extract, cli, pinned, tmp_path):
+def test_the_layout_is_the_benchmarks_and_check_and_run_read_it(
+    extract, cli, pinned, seeded_hlnet, tmp_path
+):
     outcome = extract("--streams", "rgb,audio", "--crops", 1)
     assert outcome.out == (
         "2 videos extracted, 0 up to date, 0 failed: 11 snippets of rgb, audio in out\n"
@@ -45,8 +47,13 @@ def test_the_layout_is_the_benchmarks_and_check_and_run_read_it(extract, cli, pi
     assert np.load("out/i3d-features/RGB/a.1__#1_label_A__0.npy").shape == (10, 1024)
     assert np.load("out/vggish-features/b c__vggish.npy").shape == (1, 128)
     assert cli("data", "check", "out", "--split", "all").status == 0
-    assert cli("run", "hlnet", "--features", "out", "--split", "all", "--out", "s.npz").status == 0
-    direct = json.loads(cli("detect", "videos", "--crops", 1, "--json").out)["videos"][0]["scores"]
+    assert (
+        cli("run", seeded_hlnet, "--features", "out", "--split", "all", "--out", "s.npz").status
+        == 0
+    )
+    direct = json.loads(
+        cli("detect", "videos", "--detector", seeded_hlnet, "--crops", 1, "--json").out
+    )["videos"][0]["scores"]
     np.testing.assert_allclose(direct, np.load("s.npz")["a.1__#1_label_A"], rtol=1e-4)
 
 

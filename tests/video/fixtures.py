@@ -111,6 +111,17 @@ def planted(tiny, tmp_path_factory):
     return replace(detector, specs={"tiny": stream_spec(files)})
 
 
+@pytest.fixture
+def seeded_hlnet(monkeypatch):
+    """The name of an HL-Net with random weights, over the benchmark's rgb and audio."""
+    torch.manual_seed(0)
+    network = HLNet(Task({"rgb": 1024, "audio": 128}))
+    network.online_head.weight.data *= 20  # So that its scores differ from snippet to snippet.
+    detector = method_detector(network, "seeded")
+    monkeypatch.setitem(sys.modules, "seeded", SimpleNamespace(detector=detector))
+    return "seeded:detector"
+
+
 @pytest.fixture(scope="session")
 def online(planted):
     return VideoDetector(planted, mode="online")

@@ -39,14 +39,16 @@ def until_lost(notices):
     return seen
 
 
-def test_files_addresses_and_pushed_frames_give_the_scores_of_detect(pinned, camera, tmp_path):
+def test_files_addresses_and_pushed_frames_give_the_scores_of_detect(
+    pinned, seeded_hlnet, camera, tmp_path
+):
     frames = np.random.default_rng(0).integers(0, 256, (63, 24, 32, 3), np.uint8)
     frames[30:] //= 4
     track = Track(2.1, beep=(0.5, 1.1), codec="pcm_f32le")
     path = write_clip(
         tmp_path / "a.mkv", 2.1, lambda t: frames[round(t * 30)], fps=30, sound=track, codec="ffv1"
     )
-    detector = VideoDetector("hlnet", mode="online", crops=1)
+    detector = VideoDetector(seeded_hlnet, mode="online", crops=1)
     found = detector.detect(path)
     assert "can raise no alarm" in found.notes[0]
     monitor, pushed, samples = Monitor(detector), [], track.samples()
@@ -87,8 +89,8 @@ def test_an_event_is_announced_within_two_frames_of_its_first_snippet(online):
     assert spans(monitor.finish()) == [(start + 4, start + 4.667, "finished")]
 
 
-def test_missing_sound_holds_a_snippet_back_for_two_seconds_and_is_stated(pinned):
-    monitor, picture = Monitor(VideoDetector("hlnet", mode="online", crops=1)), flashes()(0)
+def test_missing_sound_holds_a_snippet_back_for_two_seconds_and_is_stated(pinned, seeded_hlnet):
+    monitor, picture = Monitor(VideoDetector(seeded_hlnet, mode="online", crops=1)), flashes()(0)
     pushed = (monitor.push_frame(picture, seconds=tick / 24) for tick in range(99))
     tick, notices = next(pair for pair in enumerate(pushed) if pair[1])
     assert (tick, [notice["type"] for notice in notices]) == (17 + 48, ["note", "score"])
