@@ -3,6 +3,7 @@ import torch
 
 from xdeval import Task
 from xdeval.methods import hlnet
+from xdeval.methods.causal_mil import trailing_mean
 from xdeval.methods.graphs import decay_graph, softmax_graph
 from xdeval.methods.layers import ThreeTaps, taps_side_by_side
 
@@ -56,3 +57,9 @@ def test_three_taps_equal_a_convolution(snippets, dilation, winograd_from, monke
     results = [ours(rows), plain(rows.mT).mT]
     torch.testing.assert_close(*results)
     torch.testing.assert_close(*(torch.autograd.grad(r.sin().sum(), rows) for r in results))
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_trailing_mean_has_no_warm_up(training):
+    rows = torch.tensor([[[3.0], [6], [0], [9]]], requires_grad=training)
+    assert trailing_mean(rows, 3).flatten().tolist() == [3, 4.5, 3, 5]

@@ -26,6 +26,7 @@ PRIOR_WEIGHT = 0.6
 USELESS_AUC = 0.6
 # With fewer videos of a label than this, the prompts' scores stay unless clearly beaten.
 FEW_VIDEOS = 24
+_MAX_MATRIX_SNIPPETS = 256
 
 
 class CausalMIL(Method):
@@ -160,7 +161,8 @@ class CausalMIL(Method):
 
     def _rooted(self, stream: Tensor) -> Tensor:
         """The signed square root evens out features that are mostly near 0, with rare peaks."""
-        return stream.abs().sqrt_().copysign_(stream) if self.root else stream
+        # Not sqrt, which PyTorch leaves to MKL, where it takes as long as the whole network.
+        return stream.abs().clamp_min_(1e-30).rsqrt_().mul_(stream) if self.root else stream
 
     def _rows(self, streams: "tuple[Tensor, ...] | list[Tensor]") -> Tensor:
         parts = [
@@ -205,10 +207,14 @@ def _roc_auc(scores: Tensor, labels: Tensor) -> float:
 
 def trailing_mean(rows: Tensor, snippets: int) -> Tensor:
     """Of each row and those before it. The first rows have fewer, so that none needs a warm-up."""
-    padded = functional.pad(rows, (0, 0, snippets - 1, 0))[:, None]
-    sums = functional.avg_pool2d(padded, (snippets, 1), 1, divisor_override=1)[:, 0]
-    counts = torch.arange(1, rows.shape[1] + 1, device=rows.device).clamp_max(snippets)
-    return sums / counts[:, None]
+    steps = torch.arange(rows.shape[1], device=rows.device)
+    if rows.requires_grad and len(steps) <= _MAX_MATRIX_SNIPPETS:  # Pooling's gradient is slow.
+        back = steps[:, None] - steps
+        sums = ((back >= 0) & (back < snippets)).to(rows.dtype).expand(len(rows), -1, -1) @ rows
+    else:
+        padded = functional.pad(rows, (0, 0, snippets - 1, 0))[:, None]
+        sums = functional.avg_pool2d(padded, (snippets, 1), 1, divisor_override=1)[:, 0]
+    return sums / (steps[:, None] + 1).clamp_max(snippets)
 
 
 def _whitening(rows: Tensor) -> Tensor:
