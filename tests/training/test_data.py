@@ -10,8 +10,9 @@ from xdeval.features import find_features, select_videos
 from xdeval.timebase import SNIPPETS
 from xdeval.training.batches import Batches
 from xdeval.training.examples import read_folders, read_manifest
+from xdeval.training.folds import assign_folds, hold_out
 from xdeval.training.request import Request
-from xdeval.training.split import assign_folds, hold_out, split_videos
+from xdeval.training.split import split_videos
 from xdeval.training.store import open_store
 
 

@@ -16,7 +16,7 @@ from xdeval.detectors.own_code import import_own
 from xdeval.files import write_text
 from xdeval.runs import Run
 from xdeval.training.demo import write_features
-from xdeval.training.experiment import Source
+from xdeval.training.experiment import MethodCode
 
 MODULE = """
 import torch, xdeval
@@ -221,7 +221,7 @@ def test_an_edit_during_a_command_does_not_reach_its_later_seeds(train):
     calm = train("calm", seeds=2)
     edited = train(seeds=2, report=lambda *_: edit("helpers.py", "+1", "-1"))
     assert edited.evaluations["offline"].ap == calm.evaluations["offline"].ap
-    source = Source("mine:make", import_own("mine:make"), travels=False)
+    source = MethodCode("mine:make", import_own("mine:make"), travels=False)
     assert pickle.loads(pickle.dumps(source)).get() is source.get()
     edit("helpers.py", "-1", "+1")
     with pytest.raises(xdeval.InputError, match="has changed since the command began"):

@@ -35,7 +35,7 @@ from xdeval.errors import InputError, counted, first_repeat
 
 if TYPE_CHECKING:
     from xdeval.training.api import Training
-    from xdeval.training.estimate import Estimate
+    from xdeval.training.estimate import HeldOutEstimate
 
 Text = str | None
 
@@ -170,7 +170,7 @@ def _estimate_lines(result: "Training") -> list[str]:
     return lines + _mistake_lines(found)
 
 
-def _mistake_lines(found: "Estimate") -> list[str]:
+def _mistake_lines(found: "HeldOutEstimate") -> list[str]:
     if not found.mistakes:
         return []
     lines = [

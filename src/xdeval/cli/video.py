@@ -77,7 +77,7 @@ class Networks:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoringOptions:
     detector: Annotated[
         str | None,
         option(
@@ -117,7 +117,7 @@ class Alarms:
 
 
 @dataclass(frozen=True)
-class Batch:
+class BatchOptions:
     features: Annotated[
         Path | None, option("Take features from this folder, and keep new ones there.", "DIR")
     ] = None
@@ -230,10 +230,10 @@ def extract(
 
 def detect(
     videos: VideoPaths,
-    scoring: Scoring,
+    scoring: ScoringOptions,
     alarms: Alarms,
     networks: Networks,
-    batch: Batch,
+    batch: BatchOptions,
     evidence_options: Evidence,
     mode: ModeName = None,
     out: Annotated[
@@ -281,9 +281,9 @@ def detect(
 
 def calibrate(
     videos: VideoPaths,
-    scoring: Scoring,
+    scoring: ScoringOptions,
     networks: Networks,
-    batch: Batch,
+    batch: BatchOptions,
     budget: Annotated[float, option("Find the threshold for this many alarms an hour.", "RATE")],
     violent: Annotated[
         list[Path] | None, option("Violent clips to measure recall on. May be repeated.", "PATH")
@@ -329,7 +329,7 @@ def stream(
         list[str],
         typer.Argument(metavar="[NAME=]SOURCE...", help="Files, devices or addresses."),
     ],
-    scoring: Scoring,
+    scoring: ScoringOptions,
     alarms: Alarms,
     networks: Networks,
     connections: Connections,

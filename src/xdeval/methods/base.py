@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from xdeval.arrays import Array
 from xdeval.errors import InputError
-from xdeval.methods.losses import top_k_loss
 from xdeval.methods.outputs import read_logits
 from xdeval.methods.settings import Settings, parameters_of
 from xdeval.scores.score_set import Mode
@@ -196,3 +196,16 @@ class Method(nn.Module):
     def from_authors(cls, name: str, tensor: Tensor) -> Tensor:
         """A tensor of the authors' checkpoint, laid out as our parameter of this name is."""
         return tensor
+
+
+def top_k_mean(logits: Tensor, real: Tensor) -> Tensor:
+    """The mean of each sample's T // 16 + 1 highest logits."""
+    counts = real.sum(dim=1) // 16 + 1
+    top = logits.masked_fill(~real, -torch.inf).topk(logits.shape[1] // 16 + 1, dim=1).values
+    wanted = torch.arange(top.shape[1], device=top.device) < counts[:, None]
+    return top.where(wanted, 0).sum(dim=1) / counts
+
+
+def top_k_loss(logits: Tensor, real: Tensor, labels: Tensor) -> Tensor:
+    pooled = top_k_mean(logits.float(), real)
+    return functional.binary_cross_entropy_with_logits(pooled, labels, reduction="none")

@@ -12,10 +12,9 @@ from xdeval.accel.devices import full_precision
 from xdeval.accel.dropout import Dropout
 from xdeval.accel.linear import dot_products, linear
 from xdeval.methods import RELEASED_STREAMS
-from xdeval.methods.base import Batch, Method, Task, Terms
+from xdeval.methods.base import Batch, Method, Task, Terms, top_k_loss
 from xdeval.methods.graphs import Graph, decay_graph, softmax_graph
 from xdeval.methods.layers import Dense, Taps, real_rows, stacked, windows, xavier
-from xdeval.methods.losses import top_k_loss
 from xdeval.methods.settings import Positive, Settings, Share, Weight
 from xdeval.scores.score_set import MODES, Mode
 

@@ -17,7 +17,7 @@ from xdeval.features.index import Sources
 from xdeval.files import PathLike
 from xdeval.records import Result
 from xdeval.runs import SETTINGS, Run
-from xdeval.training.estimate import Estimate
+from xdeval.training.estimate import HeldOutEstimate
 from xdeval.training.request import Report, Request
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Training(Result):
     """Each seed's result.json."""
     evaluations: dict[str, Evaluation]
     """By mode, as the mean over seeds. Empty without frame labels."""
-    estimates: tuple[Estimate, ...] = ()
+    estimates: tuple[HeldOutEstimate, ...] = ()
     """For the user's own videos, each seed's figures on whole videos that were held out."""
 
 
@@ -58,7 +58,9 @@ def train(
     for mode in experiment.modes if experiment.split.test else ():
         system = trained_system(folder.absolute().name, jobs, mode)
         evaluations[mode] = evaluate_system(system, Resampling(system.benchmark))
-    estimates = [Estimate.from_dict(each["estimate"]) for each in results if each["estimate"]]
+    estimates = [
+        HeldOutEstimate.from_dict(each["estimate"]) for each in results if each["estimate"]
+    ]
     return Training(str(folder), tuple(results), evaluations, tuple(estimates))
 
 

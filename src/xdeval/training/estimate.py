@@ -14,7 +14,7 @@ from xdeval.arrays import Array, Flags, Floats, Integers
 from xdeval.metrics.bootstrap import Interval, draw_weights, interval, resample
 from xdeval.metrics.curves import curve
 from xdeval.records import Result
-from xdeval.training.split import assign_folds
+from xdeval.training.folds import assign_folds
 
 RESAMPLES = 1000
 DEFAULT_THRESHOLD = 0.5
@@ -23,14 +23,14 @@ _FEWEST_GROUPS = 5
 
 
 @dataclass(frozen=True)
-class Mistake:
+class WrongVideo:
     video: str
     violent: bool
     score: float
 
 
 @dataclass(frozen=True, kw_only=True)
-class Estimate(Result):
+class HeldOutEstimate(Result):
     """Figures are in percent."""
 
     held_out: str
@@ -48,13 +48,13 @@ class Estimate(Result):
     false_alarms: int
     passed: int
     """Normal videos that were not flagged."""
-    mistakes: tuple[Mistake, ...]
+    mistakes: tuple[WrongVideo, ...]
     """The most confident first."""
     trained_on_test: bool = False
 
     @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> "Estimate":
-        mistakes = tuple(Mistake(**each) for each in values["mistakes"])
+    def from_dict(cls, values: Mapping[str, Any]) -> "HeldOutEstimate":
+        mistakes = tuple(WrongVideo(**each) for each in values["mistakes"])
         ends = values["interval"] and tuple(values["interval"])
         return cls(**{**values, "mistakes": mistakes, "interval": ends})
 
@@ -96,7 +96,7 @@ def estimate(
     violent: Flags,
     groups: Integers,
     thresholds: Array | float,
-) -> Estimate | None:
+) -> HeldOutEstimate | None:
     """None unless there are both violent and normal videos."""
     if len(set(violent.tolist())) < 2:
         return None
@@ -112,7 +112,7 @@ def estimate(
     wrong = sorted(
         np.flatnonzero(flagged != violent).tolist(), key=lambda at: -abs(violent[at] - scores[at])
     )
-    return Estimate(
+    return HeldOutEstimate(
         held_out=held_out,
         videos=len(videos),
         groups=int(numbers.max() + 1),
@@ -125,7 +125,9 @@ def estimate(
         missed=int(violent.sum()) - caught,
         false_alarms=alarms,
         passed=int((~violent).sum()) - alarms,
-        mistakes=tuple(Mistake(videos[at], bool(violent[at]), float(scores[at])) for at in wrong),
+        mistakes=tuple(
+            WrongVideo(videos[at], bool(violent[at]), float(scores[at])) for at in wrong
+        ),
     )
 
 

@@ -1,9 +1,7 @@
 """From a request to all that its runs share, with every fault refused before training starts."""
 
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,12 +16,11 @@ from xdeval.detectors import Detector, Mode, load_detector
 from xdeval.detectors.leaks import TrainingVideos
 from xdeval.detectors.loading import call_factory
 from xdeval.detectors.modules import method_of
-from xdeval.detectors.own_code import code_digest, files_digest, import_own, is_own_code
+from xdeval.detectors.own_code import files_digest, import_own, is_own_code
 from xdeval.detectors.prompts import prompt_scorer
 from xdeval.detectors.trained import Blueprint, is_method
 from xdeval.errors import InputError, choose, first_repeat, listing, naming
 from xdeval.features import FeatureIndex, StoredVideo, find_features
-from xdeval.features.identity import content_digest, digest_of
 from xdeval.features.provenance import require_same_weights, stream_specs, time_of
 from xdeval.features.scale import Range, range_around, scale_of
 from xdeval.features.streams import canonical
@@ -33,28 +30,16 @@ from xdeval.methods.plain import PlainModule
 from xdeval.methods.settings import Settings, parameters_of, read_settings
 from xdeval.scores import SystemInfo
 from xdeval.timebase import TimeBase
+from xdeval.training.folds import Fold, plan_folds
+from xdeval.training.identity import run_identity
 from xdeval.training.request import Request
-from xdeval.training.split import Split, assign_folds, hold_out, split_videos
-from xdeval.version import __version__
+from xdeval.training.split import Split, split_videos
 
-# With this many videos held out, more folds would barely narrow the estimate's interval.
-ENOUGH_HELD_OUT = 1000
 _VIDEOS_FOR_SCALE = 32
 _COMMON = parameters_of(Settings)
-_FOR_OWN_VIDEOS = ("folds", "online_window")
 
 
-@dataclass(frozen=True)
-class Fold:
-    """Places among the split's examples, for one training."""
-
-    training: Integers
-    validation: Integers
-    """They choose the epoch. Empty unless `select` is val."""
-    held_out: Integers
-
-
-class Source:
+class MethodCode:
     """A Method's class or a factory, as it was when the command began, whatever is edited later."""
 
     def __init__(self, name: str, value: Any, *, travels: bool) -> None:
@@ -82,7 +67,7 @@ class Experiment:
     """It holds no network, so that it can be sent to any worker."""
 
     request: Request
-    source: Source
+    code: MethodCode
     settings: Settings
     blueprint: Blueprint
     index: FeatureIndex
@@ -104,7 +89,7 @@ class Experiment:
 
     def build(self) -> Detector:
         """With first weights from `init`, or else from PyTorch's generator."""
-        detector = self.blueprint.build(self.source.get())
+        detector = self.blueprint.build(self.code.get())
         if self.first_weights:
             method_of(detector).network.load_state_dict(self.first_weights, strict=False)
         return detector
@@ -115,9 +100,9 @@ def prepare(detector: str | type[Method], request: Request) -> Experiment:
         detector if isinstance(detector, str) else f"{detector.__module__}:{detector.__qualname__}"
     )
     source = _source(name) if isinstance(detector, str) else detector
-    origin = Source(name, source, travels=name in TRAINABLE or not isinstance(detector, str))
+    code = MethodCode(name, source, travels=name in TRAINABLE or not isinstance(detector, str))
     kind: type[Method] = source if is_method(source) else PlainModule
-    index, usual = find_features(request.features), {}
+    index = find_features(request.features)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         start = load_detector(request.init) if request.init else None
@@ -129,52 +114,23 @@ def prepare(detector: str | type[Method], request: Request) -> Experiment:
         time = time_of(index, widths, TimeBase.of_stride(request.stride))
         split = split_videos(request, index, widths, time)
         settings, options = _read_settings(name, source, kind, request, is_own=split.is_own)
-        chosen = vars(settings) | options
-        plain = replace(request, recipe=None, settings={})
-        with suppress(InputError):  # A setting may have no default.
-            common, own = _read_settings(name, source, kind, plain, is_own=False)
-            usual = vars(common) | own
+        changed = _changed(vars(settings) | options, name, source, kind)
         device = choose_device(request.device)
         if settings.precision == "auto":
             settings = replace(
                 settings, precision="bfloat16" if has_bfloat16(device) else "float32"
             )
         inherited = _inherited(start, split, request)
-        whole, folds = _folds(split, settings, inherited)
+        whole, folds = plan_folds(split, settings, inherited)
         blueprint = _blueprint(name, options, settings, split, whole, start, request)
         torch.default_generator.manual_seed(0)
         method = method_of(built := blueprint.build(source))
         _require_trainable(name, method, settings, split)
         first_weights = _first_weights(start, method, settings, name) if start else None
 
-    used = [n for n in _COMMON if split.is_own or n not in _FOR_OWN_VIDEOS]
-    test = split.test
-    identity = {
-        "detector": name,
-        "streams": blueprint.streams,
-        "modalities": list(blueprint.streams),
-        **{n: getattr(settings, n) for n in used if n not in kind.unused_settings},
-        "stride": request.stride,
-        "synthetic": request.synthetic,
-        "code": _code(name, method),
-        "init": start
-        and digest_of(
-            [_weights_digest(first_weights or {}), start.trained_on, start.selected_on_test]
-        ),
-        "training_labels": digest_of(
-            [(join_key(e.id), e.violent, e.classes, e.source, e.split) for e in split.examples]
-        ),
-        "training_data": digest_of([content_digest(split.videos), blueprint.specs]),
-        "test_labels": test and f"{test.name}/{test.protocol.name}/{test.digest}",
-        "test_data": test and content_digest(split.test_videos),
-    }
-    identity |= {
-        f"{key} of the method" if key in (*identity, "seed") else key: v
-        for key, v in options.items()
-    }
     return Experiment(
         request=request,
-        source=origin,
+        code=code,
         settings=settings,
         blueprint=blueprint,
         index=index,
@@ -186,8 +142,8 @@ def prepare(detector: str | type[Method], request: Request) -> Experiment:
         start_selected_on_test=bool(start and start.selected_on_test),
         modes=built.modes,
         device=device,
-        changed_settings={name: v for name, v in chosen.items() if v != usual.get(name)},
-        identity=identity,
+        changed_settings=changed,
+        identity=run_identity(blueprint, settings, split, method, first_weights),
     )
 
 
@@ -226,6 +182,14 @@ def _read_settings(
     return Settings(**{key: values[key] for key in common}), options
 
 
+def _changed(chosen: dict[str, Any], name: str, source: Any, kind: type[Method]) -> dict[str, Any]:
+    try:
+        common, own = _read_settings(name, source, kind, Request(features=()), is_own=False)
+    except InputError:  # A setting has no default.
+        return chosen
+    return {key: value for key, value in chosen.items() if value != (vars(common) | own).get(key)}
+
+
 def _is_plain(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
@@ -256,43 +220,6 @@ def _inherited(start: Detector | None, split: Split, request: Request) -> Intege
     with naming(start.name):
         SystemInfo().tested_on(tested, allowed=request.allow_training_videos)
     return np.flatnonzero([example.id in seen for example in split.examples])
-
-
-def _folds(split: Split, settings: Settings, inherited: Integers) -> tuple[Fold, list[Fold]]:
-    training, given, violent = split.part("train"), split.part("val"), split.violent
-    selecting, nothing = settings.select == "val", training[:0]
-    needs_folds = split.is_own and not split.test and settings.folds > 1
-    # A validation split gives the threshold, and the estimate too unless it chose the epoch.
-    needs_folds &= not len(given) or (selecting and not len(split.part("test")))
-    groups = split.groups() if selecting or needs_folds else training
-    if selecting and len(given) and len(set(violent[given])) < 2:
-        raise InputError("`select='val'` needs both violent and normal validation videos; add some")
-
-    def fold(usable: Integers, held_out: Integers) -> Fold | None:
-        if len(set(violent[usable])) < 2:
-            return None
-        if len(given) or not selecting:
-            return Fold(usable, given if selecting else nothing, held_out)
-        held = hold_out(groups[usable], violent[usable], settings.validation_share)
-        return None if held is None else Fold(usable[~held], usable[held], held_out)
-
-    if (whole := fold(training, nothing)) is None:
-        raise InputError("there are too few sources to hold some out; use `select='last'`")
-    folds: list[Fold] = []
-    if needs_folds:
-        numbers = assign_folds(
-            groups[training], violent[training], min(settings.folds, len(training))
-        )
-        for number in np.unique(numbers):
-            held_out = np.setdiff1d(training[numbers == number], inherited)
-            enough = sum(len(each.held_out) for each in folds) >= ENOUGH_HELD_OUT
-            if (
-                len(held_out)
-                and not enough
-                and (one := fold(training[numbers != number], held_out))
-            ):
-                folds.append(one)
-    return whole, folds
 
 
 def _blueprint(
@@ -373,18 +300,3 @@ def _first_weights(
             "detector, and the `recipe=` and settings that shape its layers"
         )
     return fitting
-
-
-def _code(name: str, method: Method) -> str:
-    if name in TRAINABLE:
-        return f"xdeval {__version__}"
-    # The first weights show a file or a variable that the code reads.
-    weights = _weights_digest(method.network.state_dict())
-    return digest_of([code_digest(name, map(type, method.modules())), weights])
-
-
-def _weights_digest(weights: Mapping[str, Tensor]) -> str:
-    digest = hashlib.sha256()
-    for tensor in weights.values():
-        digest.update(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()

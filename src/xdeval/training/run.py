@@ -19,14 +19,20 @@ from xdeval.detectors.modules import method_of
 from xdeval.detectors.run import Scoring, score_inputs
 from xdeval.detectors.trained import save_checkpoint
 from xdeval.errors import TrainingError
-from xdeval.methods.losses import top_k_mean
+from xdeval.methods.base import top_k_mean
 from xdeval.metrics.curves import curve
 from xdeval.report import plots
 from xdeval.runs import CURVE, Run
 from xdeval.scores import save_scores
 from xdeval.training.batches import Batches
-from xdeval.training.estimate import Estimate, choose_threshold, estimate, thresholds_from_others
-from xdeval.training.experiment import Experiment, Fold
+from xdeval.training.estimate import (
+    HeldOutEstimate,
+    choose_threshold,
+    estimate,
+    thresholds_from_others,
+)
+from xdeval.training.experiment import Experiment
+from xdeval.training.folds import Fold
 from xdeval.training.loop import History, Learner, fit, repeatable, seed_all
 from xdeval.training.request import Report
 from xdeval.training.store import Store, open_store
@@ -184,7 +190,7 @@ class _Trainer:
         first = detector.warm_up if detector.modes[0] == "online" else 0
         return np.array([s[min(first, len(s) - 1) :].max() for s in self._scores(detector, places)])
 
-    def _hold_out(self, detector: Detector) -> tuple[float, Estimate | None]:
+    def _hold_out(self, detector: Detector) -> tuple[float, HeldOutEstimate | None]:
         """The threshold, from videos that did not train, and the estimate."""
         experiment, split = self.experiment, self.experiment.split
         if not split.is_own:

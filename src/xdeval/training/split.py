@@ -121,33 +121,6 @@ def split_videos(request: Request, index: FeatureIndex, widths: Widths, time: Ti
     return Split(present, videos, marks, test, test_videos, choice, is_own, tuple(notes))
 
 
-def hold_out(groups: Integers, violent: Flags, share: float) -> Flags | None:
-    """Whole groups for validation: the same for every seed, with both labels on both sides."""
-    numbers = np.unique(groups, return_inverse=True)[1]
-    random = np.random.default_rng(0)
-    for _ in range(100):
-        places = random.permutation(numbers.max() + 1)[numbers]
-        enough = max(np.quantile(places, share), places[violent].min(), places[~violent].min())
-        held: Flags = places <= enough
-        if len(set(violent[~held].tolist())) == 2:
-            return held
-    return None
-
-
-def assign_folds(groups: Integers, violent: Flags, count: int) -> Integers:
-    """Each video's fold. Groups stay whole, and the folds get like numbers of each label."""
-    numbers = np.unique(groups, return_inverse=True)[1]
-    sizes = np.zeros((numbers.max() + 1, 2))
-    np.add.at(sizes, (numbers, violent.astype(int)), 1)
-    sizes /= np.maximum(sizes.sum(axis=0), 1)
-    shuffled = np.random.default_rng(0).permutation(len(sizes))
-    filled, fold_of = np.zeros((count, 2)), np.zeros(len(sizes), np.int64)
-    for group in shuffled[np.argsort(-sizes[shuffled].sum(axis=1), kind="stable")]:
-        fold_of[group] = np.lexsort([filled.sum(axis=1), filled @ sizes[group]])[0]
-        filled[fold_of[group]] += sizes[group]
-    return fold_of[numbers]
-
-
 def _read_labels(
     request: Request, index: FeatureIndex, widths: Widths, time: TimeBase
 ) -> tuple[list[Example], Labels | None, LabelChoice, bool]:
