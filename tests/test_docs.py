@@ -1,19 +1,23 @@
 """Run the manual's examples. The features, detectors and video pages have their own tests."""
 
+import hashlib
 import re
 import shlex
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import xdeval
+from xdeval.assets import Asset
 from xdeval.benchmark import loading
+from xdeval.benchmark.catalog import DATASETS
 from xdeval.training.demo import write_features
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
@@ -66,10 +70,31 @@ def test_examples(run_example, real, off, on, page):
 
 
 @pytest.mark.parametrize("example", examples("docs/formats.md"), ids=lambda _: "layout")
-def test_each_saving_example_gives_the_right_ap(run_example, real, example):
-    run_example(*example, scores=real.off)
+def test_each_saving_example_gives_the_right_ap(run_example, synthetic, example):
+    run_example(*example, scores=synthetic.off)
     (saved,) = Path().iterdir()
-    assert xdeval.evaluate(saved, resamples=0).ap == pytest.approx(78.99734656, abs=1e-6)
+    assert xdeval.evaluate(saved, resamples=0).ap == pytest.approx(synthetic.off_ap, abs=1e-6)
+
+
+def test_a_benchmark_and_a_backbone_are_added_as_shown(tmp_path, monkeypatch):
+    from video.clips import flat, write_clip
+
+    from xdeval.video import extract_features
+    from xdeval.video.extract.backbones import BACKBONES
+
+    content = b'{"a": {"frames": 4, "events": [[1, 3]]}, "b": {"frames": 2, "events": []}}'
+    asset = Asset("owner/campus", "1", "labels.json", hashlib.sha256(content).hexdigest())
+    (tmp_path / asset.location).parent.mkdir(parents=True)
+    (tmp_path / asset.location).write_bytes(content)
+    monkeypatch.setenv("XDEVAL_MIRROR", str(tmp_path))
+    with patch.dict(DATASETS), patch.dict(BACKBONES):
+        for _, code in examples("docs/architecture.md"):
+            exec(code, {"LABELS": asset})
+        result = xdeval.evaluate({"a": [0, 3, 1, 0], "b": [2, 0]}, benchmark="campus")
+        assert (result.headline, result.roc_auc) == ("roc_auc", 100 * 7 / 8)
+        clip = write_clip(tmp_path / "a.mkv", 1, lambda t: flat(round(t * 24)), codec="ffv1")
+        extract_features(clip, tmp_path, streams="brightness")
+    assert np.load(tmp_path / "brightness/a__0.npy").tolist() == [[0, 15]]
 
 
 def test_the_output_shown_is_the_real_one(cli, off):
