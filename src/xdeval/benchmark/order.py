@@ -103,7 +103,7 @@ class OrderCheck:
             self._refuse_stray_cuts(scores, ranks, strength, stretch)
         # Right vectors have the odd short run of faint ends, and one so short moves AP little.
         share = self.counts[self.orders[self.assumed]][stretch].sum() / self.counts.sum()
-        allowed = _MOST_DOUBT * (1 if share > 0.012 else 2)
+        allowed = _MOST_DOUBT * (1 if share > 0.012 else 1.3)
         return _surprise(strength, self._ends) > _BEYOND_DOUBT and doubt <= allowed
 
     def refuse_if_wrong(self, scores: Array) -> None:
