@@ -3,8 +3,6 @@
 Files are replaced atomically, so a kill loses about one epoch at most.
 """
 
-import csv
-import io
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,6 +17,7 @@ from xdeval.errors import InputError, OutputError, listing, naming
 from xdeval.files import write_text
 from xdeval.records import load_json
 from xdeval.scores.score_set import MODES
+from xdeval.tabular import csv_text
 from xdeval.timebase import TimeBase
 
 FORMAT_VERSION = 2
@@ -188,10 +187,12 @@ class Run:
 
     def write_log(self, log: Sequence[Mapping[str, float]]) -> None:
         names = list(dict.fromkeys(name for row in log for name in row))
-        self._write_table(LOG, names, ([row.get(name, "") for name in names] for row in log))
+        rows = ([row.get(name, "") for name in names] for row in log)
+        write_text(self.path / LOG, csv_text([names, *rows]))
 
     def write_held_out(self, rows: Iterable[Sequence[object]]) -> None:
-        self._write_table(HELD_OUT, ["video", "class", "violent", "group", "score"], rows)
+        header = ["video", "class", "violent", "group", "score"]
+        write_text(self.path / HELD_OUT, csv_text([header, *rows]))
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -250,17 +251,6 @@ class Run:
             for path in sorted(moving.iterdir(), key=lambda path: path.name == RESULT):
                 path.replace(self.path / path.name)
             moving.rmdir()
-
-    def _write_table(self, name: str, header: list[str], rows: Iterable[Sequence[object]]) -> None:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        for row in (header, *rows):
-            # A spreadsheet would take such text for a formula.
-            writer.writerow(
-                f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
-                for cell in row
-            )
-        write_text(self.path / name, text.getvalue())
 
     def _write(self, name: str, record: Mapping[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2)

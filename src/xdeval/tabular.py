@@ -1,6 +1,7 @@
 """Delimited text as programs, people and spreadsheets save it: cells, columns and tables."""
 
 import csv
+import io
 import re
 import warnings
 from collections import defaultdict
@@ -243,3 +244,13 @@ def find_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> TextTa
                 tables.append(TextTable(path, names, delimiter, number))
                 break
     return max(tables, key=lambda table: sum(map(bool, table.names)), default=None)
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    def inert(cell: object) -> object:
+        # A spreadsheet would run a cell that starts like a formula.
+        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
+
+    file = io.StringIO()
+    csv.writer(file, lineterminator="\n").writerows(map(inert, row) for row in rows)
+    return file.getvalue()

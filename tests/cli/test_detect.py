@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from video.clips import BRIGHT, DARK, alive, flashes, flat, write_clip
+from video.clips import BRIGHT, DARK, alive, flashes, flat, noise, write_clip
 
 from xdeval import InputError
 from xdeval.detectors import Detector
@@ -151,3 +151,36 @@ def test_blank_and_frozen_footage_is_stated_and_raises_no_alarm(cli, detect, pla
         *[("still", 4, "blank"), ("moving", 8, None), ("still", 12, "frozen")],
         *[("moving", 16, None), ("start", None, None), ("end", None, "quiet")],
     ]
+
+
+@pytest.fixture
+def trained_on_two_clips(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "clips/0", "clips/1", "new/2":
+        Path(name).parent.mkdir(exist_ok=True)
+        write_clip(f"{name}.mp4", 6, noise(list(name.encode()), (16, 16)), fps=6)
+    Path("labels.csv").write_text("video,label\n0,0\n1,1\n")
+    cli("extract", "clips", "--streams", "motion")
+    training = "--features", "features", "--manifest", "labels.csv", "--epochs", 1, "--out", "run"
+    assert cli("train", "causal-mil", *training).status == 0
+
+
+def test_scores_of_a_training_video_cannot_pass_for_a_test(cli, trained_on_two_clips):
+    Path("new/copy.mp4").write_bytes(Path("clips/1.mp4").read_bytes())
+    outcome = cli("detect", "new", "--detector", "run", "--out", "scores.npz", "--json")
+    seen = {video["id"]: video["in_training"] for video in json.loads(outcome.out)["videos"]}
+    assert seen == {"2": False, "copy": True}
+    assert "copy.mp4: is a training video" in outcome.err
+    Path("events.csv").write_text("video,start_seconds,end_seconds\ncopy,1,3\n2,,\n")
+    evaluation = "eval", "scores.npz", "--annotations", "events.csv"
+    assert "was trained on 1 of the test videos (copy)" in cli(*evaluation).err
+    assert "TRAINED ON TEST VIDEOS" in cli(*evaluation, "--allow-training-videos").out
+
+
+def test_no_output_replaces_a_file_of_a_run(cli, trained_on_two_clips):
+    before = {path: path.read_bytes() for path in Path("run").iterdir()}
+    sweep = "ablate", "svm", "--features", "features", "--vary", "epochs=1,2"
+    for command in ("detect", "new", "--detector", "run"), sweep:
+        for name in "log.csv", "settings.json":
+            assert "would be lost" in cli(*command, "--out", f"run/{name}").err
+    assert {path: path.read_bytes() for path in Path("run").iterdir()} == before

@@ -175,3 +175,13 @@ def test_two_processes(synthetic, tmp_path, monkeypatch):
     for share, sanity, *epochs in outputs:
         assert (share, sanity["videos"], math.isnan(sanity["ap"])) == (50, 1, True)
         assert epochs == [pytest.approx(expected, abs=1e-9)] * 3
+
+
+def test_a_video_that_lacks_a_crop_is_missing(synthetic):
+    accumulator, last = xdeval.Accumulator(), synthetic.ids[-1]
+    for video in synthetic.ids:
+        for crop in range(1 if video == last else 2):
+            accumulator.update(f"{video}__{crop}", synthetic.off[video])
+    assert accumulator.compute()["missing_videos"] == 1
+    accumulator.update(f"{last}__1", synthetic.off[last])
+    assert accumulator.compute()["ap"] == pytest.approx(synthetic.off_ap)

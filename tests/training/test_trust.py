@@ -226,3 +226,15 @@ def test_an_edit_during_a_command_does_not_reach_its_later_seeds(train):
     edit("helpers.py", "-1", "+1")
     with pytest.raises(xdeval.InputError, match="has changed since the command began"):
         pickle.loads(pickle.dumps(source)).get()
+
+
+def test_a_copy_of_the_official_labels_never_sends_normal_test_videos_to_training(
+    synthetic, here, monkeypatch
+):
+    Path("features/rgb").mkdir(parents=True)
+    for video in (*synthetic.ids, "Other__#1_label_B1-0-0"):
+        np.save(f"features/rgb/{video}.npy", np.ones((len(synthetic.off.get(video, "12")), 4)))
+    monkeypatch.setenv("XDEVAL_MIRROR", str(here / "empty"))
+    with pytest.raises(xdeval.InputError, match="300 of XD-Violence's normal test videos"):
+        xdeval.train("svm", "features", "run", annotations=synthetic.annotations)
+    assert not Path("run").exists()

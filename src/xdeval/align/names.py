@@ -17,7 +17,7 @@ from xdeval.scores import ScoreSet
 from xdeval.tabular import VIDEO_COLUMN, content_lines, find_column, find_table
 
 _CROP = re.compile(r"(.+?)(?:__?|[_.-]+crop[_-]?)(\d)", re.I)
-_PLAIN_CROP = re.compile(r"(.+?)__(\d)")
+PLAIN_CROP = re.compile(r"(.+?)__(\d)")
 
 
 def join_videos(
@@ -169,7 +169,7 @@ def _readings(stems: list[str]) -> Iterator[list[tuple[str, str]]]:
         # Crop numbers go first: without punctuation, clip1__0 would be taken for clip10.
         crops = [_CROP.fullmatch(stem) for stem in trimmed]
         if not all(crops):  # Some sets leave the number off crop 0.
-            crops = [_PLAIN_CROP.fullmatch(stem) for stem in trimmed]
+            crops = [PLAIN_CROP.fullmatch(stem) for stem in trimmed]
         if sum(map(bool, crops)) > len(crops) / 2:
             pairs = [c.groups() if c else (s, "0") for c, s in zip(crops, trimmed, strict=True)]
             for names in _without_affixes([video for video, _ in pairs]):

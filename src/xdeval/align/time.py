@@ -9,7 +9,6 @@ import numpy as np
 from xdeval.align.options import Options
 from xdeval.arrays import Array, Flags, Integers, require_finite, require_within_limit
 from xdeval.benchmark import Benchmark, Labels
-from xdeval.benchmark.ids import is_benchmark_id
 from xdeval.benchmark.labels import Video
 from xdeval.errors import InputError, counted, listing, naming
 from xdeval.scores.score_set import Places, ScoreSet
@@ -70,12 +69,9 @@ def settle_time(scores: ScoreSet, labels: Labels, options: Options) -> tuple[Sco
 
 
 def _marked_if_incomplete(benchmark: Benchmark, partial: bool) -> Benchmark:
-    """A copy of the official labels lists only violent videos, and so hides missing normal ones."""
-    violent, normal = benchmark.dataset.size or (0, 0)
-    missing = normal - int((~benchmark.violent).sum())
-    is_copy = benchmark.violent.sum() == violent and all(map(is_benchmark_id, benchmark.ids))
-    if not is_copy or missing <= 0:
+    if not (missing := benchmark.missing_normal_videos):
         return benchmark
+    violent, normal = benchmark.dataset.size or (0, 0)
     if not partial:
         raise InputError(
             f"lacks {missing} of {benchmark.dataset.title}'s {normal} normal test videos; score "

@@ -21,6 +21,18 @@ from xdeval.metrics.curves import Curve, as_vector, curve
 from xdeval.timebase import SNIPPET_FRAMES, SNIPPETS, XD_FPS, Grid, TimeBase
 
 
+@dataclass(frozen=True)
+class Layout:
+    """Where joined scores lie on the frames, which stays the same from epoch to epoch."""
+
+    kept: Integers | slice
+    positives: Integers
+    frames: Integers | int
+
+    def curve(self, joined: Array) -> Curve:
+        return curve(joined[self.kept], self.positives, self.frames)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Benchmark(Labels):
     """Frames are numbered through all videos, joined in the official order."""
@@ -189,6 +201,16 @@ class Benchmark(Labels):
         covers = np.diff(starts, append=ends[-1]) > 0
         return places[covers], np.append(starts[covers], ends[-1])
 
+    def layout(self, time: TimeBase, counts: Integers) -> Layout:
+        """For videos with these numbers of scores. Slices and narrow types make it quick to use."""
+        kept, edges = self.lay_over(time, counts)
+        frames = np.diff(edges)
+        return Layout(
+            kept if len(kept) < counts.sum() else slice(None),
+            self.positives_between(edges).astype(np.min_scalar_type(frames.max())),
+            int(frames[0]) if (frames == frames[0]).all() else frames,
+        )
+
     def positives_between(self, edges: Integers) -> Integers:
         """The number of violent frames between each edge and the next."""
         bounds = np.append(0, self.pooled_intervals)
@@ -234,18 +256,21 @@ class Benchmark(Labels):
         with naming("scores"):
             scores = as_vector(flat_snippet_scores)
             if len(scores) not in self._snippet_layouts:
-                self._snippet_layouts[len(scores)] = _SnippetLayout.of(self, len(scores))
-            layout = self._snippet_layouts[len(scores)]
+                grid = self.flat_grid(len(scores), SNIPPETS)
+                known = grid, self.order_check(grid), self.layout(grid.time, grid.counts)
+                self._snippet_layouts[len(scores)] = known
+            grid, order, layout = self._snippet_layouts[len(scores)]
             if not np.isfinite(scores).all():
-                for video, part in zip(self.ids, np.split(scores, layout.ends[:-1]), strict=True):
+                parts = np.split(scores, np.cumsum(grid.counts)[:-1])
+                for video, part in zip(self.ids, parts, strict=True):
                     with naming(video):
                         require_finite(part)
             if check_order:
-                layout.order.refuse_if_wrong(scores)
-            return curve(scores[layout.kept], layout.positives, layout.frames)
+                order.refuse_if_wrong(scores)
+            return layout.curve(scores)
 
     @cached_property
-    def _snippet_layouts(self) -> dict[int, "_SnippetLayout"]:
+    def _snippet_layouts(self) -> dict[int, tuple[Grid, OrderCheck, Layout]]:
         return {}
 
     def _require_plausible_spans(self, score_frames: int) -> None:
@@ -303,28 +328,3 @@ def _lengths_from_scores(
         "subset_of": len(known) if len(videos) < len(known) else None,
         "notes": (*labels.notes, *[note] * bool(unlisted)),
     }
-
-
-@dataclass(frozen=True)
-class _SnippetLayout:
-    """All that a training loop's metric can work out before it sees the scores."""
-
-    ends: Integers
-    order: OrderCheck
-    kept: Integers | slice
-    positives: Integers
-    frames: Integers | int
-
-    @classmethod
-    def of(cls, benchmark: Benchmark, total: int) -> "_SnippetLayout":
-        grid = benchmark.flat_grid(total, SNIPPETS)
-        kept, edges = benchmark.lay_over(grid.time, grid.counts)
-        frames = np.diff(edges)
-        positives = benchmark.positives_between(edges)
-        return cls(
-            ends=np.cumsum(grid.counts),
-            order=benchmark.order_check(grid),
-            kept=kept if len(kept) < total else slice(None),
-            positives=positives.astype(np.uint8),  # Small is quick.
-            frames=SNIPPET_FRAMES if (frames == SNIPPET_FRAMES).all() else frames,
-        )

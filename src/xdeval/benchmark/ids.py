@@ -4,6 +4,10 @@ import re
 import unicodedata
 from functools import lru_cache
 
+VIDEO_SUFFIXES = (
+    *(".3gp", ".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov"),
+    *(".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"),
+)
 # Ids contain dots, so only known extensions may go.
 _EXTENSIONS = re.compile(
     r"(\.(npy|npz|json|txt|csv|pt|pth|pkl|mp4|avi|mkv|mov|webm|m4v|mpg|mpeg|wmv|flv|wav))+$", re.I

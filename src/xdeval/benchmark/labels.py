@@ -10,7 +10,7 @@ import numpy as np
 
 from xdeval.arrays import Flags, Integers
 from xdeval.assets import Asset
-from xdeval.benchmark.ids import codes_of
+from xdeval.benchmark.ids import codes_of, is_benchmark_id
 from xdeval.metrics.curves import Metric
 
 
@@ -132,6 +132,13 @@ class Labels:
     @cached_property
     def violent(self) -> Flags:
         return np.array([bool(video.spans) for video in self.videos])
+
+    @property
+    def missing_normal_videos(self) -> int:
+        """A copy of the official labels lists only the violent videos, and so hides the others."""
+        violent, normal = self.dataset.size or (0, 0)
+        is_copy = self.violent.sum() == violent and all(map(is_benchmark_id, self.ids))
+        return max(normal - int((~self.violent).sum()), 0) if is_copy else 0
 
     @cached_property
     def has_lengths(self) -> bool:

@@ -19,7 +19,7 @@ from xdeval.cli.options import (
     SystemArguments,
     option,
 )
-from xdeval.cli.output import Output, announce, announce_file, json_text, print_json, tell
+from xdeval.cli.output import Output, announce, announce_file, json_text, print_json, protect, tell
 from xdeval.cli.systems import SystemOptions
 from xdeval.errors import InputError, counted
 from xdeval.files import atomic_write
@@ -112,14 +112,15 @@ def table(
 
     Example: xdeval table paper.toml --out results.tex
     """
-    from xdeval.evaluation.paper import PaperFile
+    from xdeval.evaluation.paper import measure_paper
+    from xdeval.evaluation.paper_file import PaperFile
     from xdeval.evaluation.results import load_result
     from xdeval.report import paper
 
     if file.suffix.lower() == ".json":
         if intervals != Intervals():
             raise InputError("a saved result keeps its own intervals; leave out their options")
-        systems.protect(output.out, [file])
+        protect(output.out, [file])
         result = load_result(file)
     elif file.suffix.lower() != ".toml":
         raise InputError(
@@ -128,8 +129,8 @@ def table(
         )
     else:
         described = PaperFile.read(file)
-        systems.protect(output.out, described.inputs)
-        result = described.evaluate(**vars(intervals))
+        protect(output.out, described.inputs)
+        result = measure_paper(described, **vars(intervals))
         tell("note", paper.notes_for_the_author(result))
     _show(output, result.to_dict(), paper.table(result))
 
@@ -196,7 +197,7 @@ def segments(
     from xdeval.evaluation.systems import input_paths, with_options
     from xdeval.report.results import segments_table
 
-    systems.protect(output.out, input_paths(with_options(scores, **reading.keywords)))
+    protect(output.out, input_paths(with_options(scores, **reading.keywords)))
     names = [name.strip() for name in classes.split(",")] if classes else None
     result = segment_map(str(scores), classes=names, **reading.keywords)
     output.show(result.to_dict(), segments_table(result))
@@ -210,7 +211,7 @@ def reproduce(output: Output) -> None:
     from xdeval.evaluation import published
     from xdeval.report.results import reproduction_table
 
-    systems.protect(output.out, [])
+    protect(output.out, [])
     result = published.reproduce()
     output.show(result.to_dict(), reproduction_table(result))
     if result.missing:
@@ -267,7 +268,7 @@ def labels(
     from xdeval.benchmark import Benchmark, LabelChoice
     from xdeval.benchmark.order import ORDER_TITLES
 
-    systems.protect(out, [choice.annotations, choice.lengths])
+    protect(out, [choice.annotations, choice.lengths])
     loaded = Benchmark.of(LabelChoice(**choice.given).load())
     vector = loaded.frame_labels()
     with atomic_write(out) as file:

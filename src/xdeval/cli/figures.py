@@ -11,7 +11,7 @@ from xdeval.cli.options import (
     SystemArguments,
     option,
 )
-from xdeval.cli.output import announce_file
+from xdeval.cli.output import announce_file, protect
 from xdeval.cli.systems import SystemOptions
 from xdeval.files import require_writable, write_text
 
@@ -101,7 +101,7 @@ def timeline(
     from xdeval.report import plots
 
     plots.require_figure_path(out)
-    systems.protect(out, [frames])
+    protect(out, [frames])
     loaded = systems.load(arguments, reading, out)
     plots.save_figure(plots.timelines(loaded, video, frames, columns), out)
     announce_file(out, as_json)

@@ -1,6 +1,5 @@
 """The commands that run detectors on features, and check those."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +30,7 @@ from xdeval.cli.output import (
     as_flags,
     print_json,
     progress_bar,
-    protect_inputs,
+    protect,
     terminal_text,
 )
 from xdeval.errors import InputError, counted
@@ -43,7 +42,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Videos(LabelOptions):
+class FeatureOptions(LabelOptions):
     """Which videos the features are of, and how many frames a row covers."""
 
     split: Annotated[
@@ -123,7 +122,7 @@ def detectors(as_json: Json = False) -> None:
 def run(
     detector: DetectorName,
     running: Running,
-    videos: Videos,
+    videos: FeatureOptions,
     intervals: Intervals,
     out: Annotated[Path | None, option("Save the scores in an .npz file.", "FILE")] = None,
     precision: PrecisionName = None,
@@ -172,7 +171,7 @@ def run(
         print_json({"out": str(out), "videos": len(scores.values)})
 
 
-def _check_output(out: Path | None, detector: str, videos: Videos) -> None:
+def _check_output(out: Path | None, detector: str, videos: FeatureOptions) -> None:
     if out is None:
         if videos.split == "all":
             raise InputError(
@@ -181,15 +180,14 @@ def _check_output(out: Path | None, detector: str, videos: Videos) -> None:
         return
     if out.suffix.lower() != ".npz":
         raise InputError(f"{out}: scores are saved as .npz; end the name with that")
-    run_files = Path(detector).glob("*") if os.path.isfile(Path(detector, "result.json")) else ()
-    protect_inputs(out, [detector, *run_files, videos.annotations, videos.lengths])
+    protect(out, [detector, videos.annotations, videos.lengths])
     require_writable(out)
 
 
 def audit(
     detector: DetectorName,
     running: Running,
-    videos: Videos,
+    videos: FeatureOptions,
     intervals: Intervals,
     as_json: Json = False,
 ) -> None:
@@ -231,7 +229,7 @@ def _causality(result: "Audit") -> str:
 
 def check(
     folders: Annotated[list[str], typer.Argument(metavar="[NAME=]DIR...", help="Feature folders.")],
-    videos: Videos,
+    videos: FeatureOptions,
     streams: StreamList = None,
     as_json: Json = False,
 ) -> None:

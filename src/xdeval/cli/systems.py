@@ -4,13 +4,13 @@
 # mypy: disable-error-code="assignment"
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from xdeval.cli.options import ScoreOptions, option
-from xdeval.cli.output import protect_inputs
+from xdeval.cli.output import protect
 from xdeval.errors import InputError, choose, first_repeat
 
 if TYPE_CHECKING:
@@ -26,8 +26,6 @@ _OWN_OPTIONS = {
     "modality": str,
     "mode": str,
 }
-# Neither runs nor score folders are made of these, so one that is kept there may be written again.
-_ONLY_WRITTEN = (".html", ".pdf", ".svg", ".tex", ".md")
 _Each = list[str] | None
 
 
@@ -72,35 +70,6 @@ def load(
     }
     protect(out, (p for s in sources.values() for p in input_paths(with_options(s, **shared))))
     return load_systems(sources, **shared)
-
-
-def protect(out: Path | None, inputs: Iterable[Any]) -> None:
-    """Refuse to replace an input, a file inside an input folder, or a file of any run."""
-    if out is None or not os.path.isfile(out):
-        return
-    from xdeval.assets import find_on_disk
-    from xdeval.benchmark.catalog import DATASETS
-    from xdeval.evaluation.published import PUBLIC_SCORES
-    from xdeval.runs import CHECKPOINT, LOCK
-
-    target = Path(os.path.realpath(out))
-    in_a_run = any((target.parent / name).exists() for name in (LOCK, CHECKPOINT))
-    if in_a_run and target.suffix.lower() not in _ONLY_WRITTEN:
-        raise InputError(
-            f"{out} is in a training run's folder, and would be lost; choose another path"
-        )
-    pinned = [asset for dataset in DATASETS.values() for asset in dataset.assets]
-    pinned += [scores.files for scores in PUBLIC_SCORES]
-    alike = [find_on_disk(asset) for asset in pinned if asset.path.endswith(target.name)]
-    protect_inputs(out, _files_of([*inputs, *alike]))
-
-
-def _files_of(inputs: Iterable[Any]) -> Iterator[str]:
-    for path in map(os.path.expanduser, filter(None, inputs)):
-        yield path
-        for parent, _, names in os.walk(path):
-            read = (name for name in names if not name.lower().endswith(_ONLY_WRITTEN))
-            yield from (os.path.join(parent, name) for name in read)
 
 
 def _own_options(reading: SystemOptions, names: Sequence[str]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from xdeval.cli.output import (
     announce,
     as_flags,
     print_json,
-    protect_inputs,
+    protect,
     staged_progress,
     terminal_text,
 )
@@ -139,6 +139,8 @@ def train(
 
 
 def _estimate_lines(result: "Training") -> list[str]:
+    from xdeval.evaluation.systems import TRAINED_ON_TEST_NOTE
+
     found, run = result.estimates[0], result.runs[0]
     ends = ", 95% interval {:.1f} to {:.1f}".format(*found.interval) if found.interval else ""
     precision = "undefined" if found.precision is None else f"{found.precision:.1f}%"
@@ -153,7 +155,7 @@ def _estimate_lines(result: "Training") -> list[str]:
             f"{statistics.mean(areas):.1f} ± {statistics.stdev(areas):.1f}."
         )
     if found.trained_on_test:
-        lines.append("It was TRAINED ON TEST VIDEOS, so these figures do not measure accuracy.")
+        lines.append(TRAINED_ON_TEST_NOTE)
     if not found.better_than_chance:
         lines.append(
             "THIS IS NO BETTER THAN CHANCE, as far as these videos can show. Check the labels, "
@@ -216,9 +218,7 @@ def ablate(
     """
     from xdeval.training import ablation
 
-    protect_inputs(
-        output.out, [options.annotations, options.lengths, options.manifest, options.config]
-    )
+    protect(output.out, [options.annotations, options.lengths, options.manifest, options.config])
     values = _pairs("--vary", vary or (), "dropout=0.6,0.3")
     with staged_progress() as report:
         result = ablation.ablate(

@@ -32,7 +32,7 @@ from xdeval.cli.output import (
     as_flags,
     print_json,
     progress_bar,
-    protect_inputs,
+    protect,
     tell,
     terminal_text,
 )
@@ -255,7 +255,7 @@ def detect(
     paths = _existing(videos)
     for path in out or ():
         check_output(path)
-        protect_inputs(path, [*paths, scoring.detector])
+        protect(path, [*paths, scoring.detector])
     with progress_bar("Detecting") as progress:
         detector = scoring.load(networks, mode)
         options = vars(batch) | vars(evidence_options)
@@ -404,13 +404,13 @@ def _calibration_text(result: "Calibration", mode: str) -> str:
 
 
 def _cameras(sources: list[str], *, is_device: bool) -> dict[str, str]:
-    from xdeval.video.detect.watching import default_name, named_sources
+    from xdeval.video.detect.watching import camera_name, named_sources
 
     def split(text: str) -> tuple[str, str]:
         # A file or a lone device may have an equals sign of its own, as in video=Webcam.
         whole = os.path.exists(text) or (is_device and len(sources) == 1)
         match = None if whole else re.fullmatch(r"(\w[\w.-]*)=(.+)", text, re.S)
-        return (match[1], match[2]) if match else (default_name(text), text)
+        return (match[1], match[2]) if match else (camera_name(text), text)
 
     pairs = list(map(split, sources))
     if repeated := first_repeat(name for name, _ in pairs):

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from xdeval.assets import find_on_disk
+from xdeval.assets import checksum_of, find_on_disk
 from xdeval.benchmark import Labels
 from xdeval.benchmark.catalog import DATASETS
-from xdeval.benchmark.ids import codes_of, join_key
+from xdeval.benchmark.ids import codes_of, join_key, video_name
 from xdeval.benchmark.loading import training_ids
 from xdeval.features import StoredVideo
 from xdeval.features.identity import fingerprint
@@ -63,17 +64,27 @@ class TrainingVideos:
     def among(self, videos: Sequence[StoredVideo], labels: Labels | None) -> list[str]:
         """The ids of those that are training videos. `labels` are those of the test, if any."""
         pinned = labels is not None and labels.is_pinned
-        listed: set[str] = set()
-        if self.all_of_xd_violence and not pinned and any(codes_of(each.id) for each in videos):
-            dataset = DATASETS["xd-violence"]
-            # Scoring without labels is no test yet, and must not need a download.
-            if labels or (dataset.training_list and find_on_disk(dataset.training_list)):
-                listed = set(map(join_key, training_ids(dataset)))
+        # Scoring without labels is no test yet, and must not need a download.
+        listed = set() if pinned else self._listed((v.id for v in videos), download=bool(labels))
         by_name = not self.videos or (
             pinned and labels is not None and labels.name in self.split_of
         )
         marks: Iterable[Marks] = (Marks(v.id) if by_name else Marks.of(v) for v in videos)
         return [each.id for each in marks if self.has(*each) or join_key(each.id) in listed]
+
+    def has_file(self, video: Path) -> bool:
+        name = video_name(video.name)
+        if join_key(name) in self._listed([name], download=False):
+            return True
+        return bool(self.videos) and self.has(name, checksum_of([video]))
+
+    def _listed(self, ids: Iterable[str], *, download: bool) -> set[str]:
+        """XD-Violence's training videos, if the detector saw them and any of `ids` could be one."""
+        dataset = DATASETS["xd-violence"]
+        if not (self.all_of_xd_violence and dataset.training_list and any(map(codes_of, ids))):
+            return set()
+        at_hand = download or find_on_disk(dataset.training_list)
+        return set(map(join_key, training_ids(dataset))) if at_hand else set()
 
     @cached_property
     def _contents(self) -> set[str]:

@@ -2,25 +2,24 @@
 
 import math
 import os
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
 from xdeval.align import Options, align
-from xdeval.arrays import Array, Integers, as_numbers, require_finite
+from xdeval.align.names import PLAIN_CROP
+from xdeval.arrays import Array, as_numbers, require_finite
 from xdeval.benchmark import Benchmark, LabelChoice
+from xdeval.benchmark.benchmark import Layout
 from xdeval.benchmark.ids import join_key, video_name
 from xdeval.benchmark.loading import LabelKeywords
 from xdeval.errors import InputError, counted, naming
-from xdeval.metrics.curves import METRICS, curve
+from xdeval.metrics.curves import METRICS
 from xdeval.timebase import TimeBase
 
 # A slot is a video's index times this, plus 0 for the whole video or 1 + the number of a crop.
 _SLOTS = 11
-_CROP = re.compile(r"(.+)__(\d)")
 _ROUNDING = 0.05  # Of the scores' size. Two devices in half precision can differ by about this.
 
 
@@ -46,7 +45,8 @@ class Accumulator:
         self._options = Options(benchmark=self.benchmark, stride=stride, fit=fit, partial=True)
         self._index = {join_key(video): at for at, video in enumerate(self.benchmark.ids)}
         self._slots: dict[int, Array] = {}
-        self._layout: _Layout | None = None
+        self._layout: Layout | None = None
+        self._sizes: dict[int, int] = {}
 
     def update(self, video_id: Any, scores: Any) -> None:
         """Add one video, or a batch: a list of ids, with a row of scores for each.
@@ -65,10 +65,11 @@ class Accumulator:
             self.benchmark.intervals[:, 0], list(by_video)
         ).any():
             sizes = dict(zip(by_video, map(len, by_video.values()), strict=True))
-            if self._layout is None or self._layout.sizes != sizes:
-                self._layout = _Layout.of(self.scores, sizes, self._options)
-            layout, joined = self._layout, np.concatenate(list(by_video.values()))
-            ranked = curve(joined[layout.kept], layout.positives, layout.frames)
+            if self._layout is None or self._sizes != sizes:
+                aligned, counts = align(self.scores, self._options), np.array([*sizes.values()])
+                self._layout = aligned.benchmark.layout(aligned.source.time, counts)
+                self._sizes = sizes
+            ranked = self._layout.curve(np.concatenate(list(by_video.values())))
             figures = {metric: getattr(ranked, metric) for metric in METRICS}
         return figures | {"videos": len(by_video), "missing_videos": missing}
 
@@ -123,7 +124,7 @@ class Accumulator:
 
     def _slot(self, name: str) -> int:
         # The crop goes first: without punctuation, clip1__0 would be taken for clip10.
-        crop = _CROP.fullmatch(name)
+        crop = PLAIN_CROP.fullmatch(name)
         if crop and name not in self.benchmark.ids and join_key(crop[1]) in self._index:
             return self._index[join_key(crop[1])] * _SLOTS + 1 + int(crop[2])
         if join_key(name) not in self._index:
@@ -134,17 +135,19 @@ class Accumulator:
         return self._index[join_key(name)] * _SLOTS
 
     def _by_video(self) -> dict[int, Array]:
-        """In the benchmark's order, with the mean of each video's crops."""
+        """In the benchmark's order, with the mean of each video's crops once all are there."""
         slots = sorted(self._slots)
         by_video = {slot // _SLOTS: self._slots[slot] for slot in slots}
         if len(by_video) < len(slots):
             crops: dict[int, list[Array]] = {}
             for slot in slots:
                 crops.setdefault(slot // _SLOTS, []).append(self._slots[slot])
+            most, by_video = max(map(len, crops.values())), {}
             for at, own in crops.items():
                 if len(set(map(len, own))) > 1:
                     raise InputError(f"the crops of {self.benchmark.ids[at]} differ in length")
-                by_video[at] = sum(own[1:], own[0]) / len(own)
+                if len(own) == most:
+                    by_video[at] = sum(own[1:], own[0]) / most
         return by_video
 
 
@@ -157,25 +160,3 @@ def _one_video(scores: Any) -> Array:
     require_finite(values)
     # A copy, because the caller may write the next batch into the same memory.
     return values.reshape(-1).astype(np.result_type(values.dtype, np.float32))
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """Where the joined scores lie on the frames, which stays the same from epoch to epoch."""
-
-    sizes: dict[int, int]
-    kept: Integers | slice
-    positives: Integers
-    frames: Integers | int
-
-    @classmethod
-    def of(cls, scores: dict[str, Array], sizes: dict[int, int], options: Options) -> "_Layout":
-        timeline, counts = align(scores, options), np.array(list(sizes.values()))
-        kept, edges = timeline.benchmark.lay_over(timeline.source.time, counts)
-        frames, positives = np.diff(edges), timeline.benchmark.positives_between(edges)
-        return cls(
-            sizes,
-            kept if len(kept) < counts.sum() else slice(None),
-            positives.astype(np.min_scalar_type(frames.max())),  # Small is quick.
-            int(frames[0]) if (frames == frames[0]).all() else frames,
-        )

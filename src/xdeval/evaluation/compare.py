@@ -22,6 +22,7 @@ BELOW_CHANCE_NOTE = (
     "The scores are BELOW CHANCE: they rank normal frames above violent ones. They are probably "
     "inverted, so that a high score means normal, or their videos are in the wrong order."
 )
+MIXED_MODES_NOTE = "Online and offline results are mixed: an offline system sees the future."
 _CLEARLY_BELOW_CHANCE = 45  # In ROC AUC, for a result that has no interval to test it with.
 
 
@@ -151,7 +152,7 @@ def _unlike(results: Sequence[Evaluation]) -> tuple[str, ...]:
     """Notes on what makes these results an uneven comparison."""
     notes = []
     if len({result.mode for result in results} - {None}) > 1:
-        notes.append("Online and offline results are mixed: an offline system sees the future.")
+        notes.append(MIXED_MODES_NOTE)
     inputs = {frozenset(r.modality.lower().split("+")) for r in results if r.modality}
     if len(inputs) > 1:
         notes.append("Modalities are mixed: a gap may come from the input, not the method.")

@@ -38,7 +38,7 @@ _KINDS = {
     "breakdowns": ("breakdown", "Breakdowns"),
     "events": ("events", "EventResult"),
     "segments": ("segments", "SegmentResult"),
-    "paper": ("paper", "PaperResult"),
+    "paper": ("paper_file", "PaperResult"),
     "reproductions": ("published", "Reproductions"),
 }
 _LARGEST_RESULT_BYTES = 2**22

@@ -11,7 +11,7 @@ from pathlib import Path
 from xdeval.benchmark.classes import is_normal_word
 from xdeval.benchmark.ids import join_key, video_name
 from xdeval.errors import InputError, listing
-from xdeval.features.streams import canonical, is_known_stream, stream_of_folder
+from xdeval.features.streams import RECORD_ENDINGS, canonical, is_known_stream, stream_of_folder
 from xdeval.files import PathLike
 
 Sources = PathLike | Mapping[str, PathLike] | Iterable[PathLike]
@@ -86,7 +86,9 @@ def _parts_of_one_stream(found: Mapping[str, list[FeatureFile]]) -> list[str]:
     classed = {f.parent for each in folders for f in each if _names_normal(f.name)}
     beside_normal = all(folder.parent in classed for each in folders for folder in each)
     shared = set.intersection(*({folder.parent for folder in each} for each in folders))
-    extracted = any(any(found[name][0].path.parent.glob("*.extraction.json")) for name in names)
+    extracted = any(
+        any(found[name][0].path.parent.glob(f"*{end}")) for name in names for end in RECORD_ENDINGS
+    )
     return names if (disjoint or (beside_normal and shared)) and not extracted else []
 
 

@@ -8,13 +8,11 @@ from pathlib import Path, PurePath, PurePosixPath
 from xdeval.errors import InputError, naming
 from xdeval.features.index import FeatureIndex
 from xdeval.features.stored import StoredVideo
-from xdeval.features.streams import StreamSpec
+from xdeval.features.streams import RECORD_ENDINGS, StreamSpec
 from xdeval.files import open_text, write_text
 from xdeval.timebase import EXTRACTED, SNIPPETS, TimeBase
 
 RECORD_VERSION = 2
-# The ending of a record's name, in this format and in format 1.
-RECORD_ENDINGS = (".extraction.json", ".recipe.json")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,8 @@ from xdeval.errors import InputError
 OFFICIAL_WIDTHS = {"rgb": 1024, "flow": 1024, "audio": 128, "c3d": 4096}
 # Raise this whenever the same video and weights would give other features.
 EXTRACTION_VERSION = 1
+# The ending of an extraction record's name, in today's format and in format 1.
+RECORD_ENDINGS = (".extraction.json", ".recipe.json")
 NO_WEIGHTS = "none:"
 
 # RGBTest, all_rgbs, vggish-features, XDTestClipFeatures and so on, after join_key.

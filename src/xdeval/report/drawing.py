@@ -11,7 +11,7 @@ import numpy as np
 from xdeval.align import Timeline
 from xdeval.arrays import Array, Floats, Integers
 from xdeval.benchmark import Benchmark
-from xdeval.benchmark.ids import join_key, video_name
+from xdeval.benchmark.ids import VIDEO_SUFFIXES, join_key, video_name
 from xdeval.benchmark.labels import Video
 from xdeval.errors import InputError, choose, require_extra
 from xdeval.evaluation.systems import System
@@ -25,7 +25,6 @@ _COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
     *("#555555", "#882255", "#999933", "#332288", "#117733"),
 )
-_VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".m4v", ".mpg", ".mpeg", ".wmv", ".flv")
 _STILL_PIXELS = 320
 
 
@@ -155,7 +154,7 @@ def find_files(folder: PathLike, ids: Sequence[str]) -> dict[str, Path]:
     paths = (Path(parent, name) for parent, _, names in os.walk(root) for name in sorted(names))
     for path in [root] if root.is_file() else paths:
         video = wanted.get(join_key(video_name(path.name)))
-        is_video = path.suffix.lower() in _VIDEO_SUFFIXES and not path.name.startswith("._")
+        is_video = path.suffix.lower() in VIDEO_SUFFIXES and not path.name.startswith("._")
         if video and is_video and found.setdefault(video, path) != path:
             raise InputError(f"{found[video]} and {path} could both be {video}; move one away")
     for video in ids:

@@ -11,13 +11,14 @@ from typing import Any
 
 from xdeval.errors import InputError
 from xdeval.evaluation.breakdown import Breakdown, Breakdowns
+from xdeval.evaluation.compare import MIXED_MODES_NOTE
 from xdeval.evaluation.events import EventResult
-from xdeval.evaluation.paper import (
+from xdeval.evaluation.paper import evaluate_paper
+from xdeval.evaluation.paper_file import (
     PaperBenchmark,
     PaperEntry,
     PaperResult,
     PaperRow,
-    evaluate_paper,
 )
 from xdeval.evaluation.published import PAPERS, PUBLIC_SCORES, Reproductions
 from xdeval.evaluation.results import (
@@ -107,7 +108,7 @@ def paper_table(paper: PaperResult) -> Table:
         for own, entry in zip(cells, entries, strict=True):
             own.append(Cell(_source(entry)))
     rows = [Row(own, row.group) for own, row in zip(cells, paper.rows, strict=True)]
-    titles = wording.joined([benchmark.title for benchmark in paper.benchmarks.values()])
+    titles = wording.with_and([benchmark.title for benchmark in paper.benchmarks.values()])
     caption = paper.caption or f"Frame-level results on {titles}, in percent."
     shown = Table(caption, columns, rows, (), paper.label, PAPERS)
     return replace(shown, notes=_notes(paper, shown, footnotes))
@@ -222,7 +223,7 @@ def _notes(paper: PaperResult, shown: Table, footnotes: _Footnotes) -> list[str]
                 f"{benchmark.title} ({', '.join([f'{benchmark.protocol} protocol', *caveats])})"
             )
     if scopes:
-        notes.append(f"The measured figures are for {wording.joined(scopes)}.")
+        notes.append(f"The measured figures are for {wording.with_and(scopes)}.")
     seeds = any(result.runs > 1 for result in measured)
     notes += [results.SPREAD] * seeds
     if paper.intervals and (resampled := [result for result in measured if result.ap_interval]):
@@ -241,7 +242,7 @@ def _notes(paper: PaperResult, shown: Table, footnotes: _Footnotes) -> list[str]
     notes += [f"({letter}) {text}." for text, letter in footnotes.letters.items()]
     modes = {facts.mode for entry in entries if (facts := entry.measured or entry.reported)}
     if {"online", "offline"} <= modes:
-        notes.append("Online and offline results are mixed: an offline system sees the future.")
+        notes.append(MIXED_MODES_NOTE)
     # Notes on how files were read are for the author, and do not belong in the paper.
     kept = {TRAINED_ON_TEST_NOTE, *(scores.remark for scores in PUBLIC_SCORES)}
     if paper.intervals or baseline:

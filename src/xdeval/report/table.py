@@ -1,6 +1,5 @@
 """A table, and its forms: terminal, Markdown, CSV, LaTeX and HTML. Users' text stays text."""
 
-import csv
 import io
 import re
 import unicodedata
@@ -12,6 +11,7 @@ from typing import Any
 
 from xdeval.errors import OutputError, choose
 from xdeval.files import PathLike, write_text
+from xdeval.tabular import csv_text
 
 Value = str | float | None
 
@@ -369,20 +369,16 @@ def to_markdown(table: Table) -> str:
 
 
 def to_csv(table: Table) -> str:
-    def inert(value: Value) -> Value:
-        # A spreadsheet would run a cell that starts like a formula.
-        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+@-]", value) else value
-
     grouped = any(row.group for row in table.rows)
-    file = io.StringIO()
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(["group"] * grouped + [inert(name) for c in table.columns for name in c.fields])
+    lines: list[Sequence[Value]] = [
+        ["group"] * grouped + [n for c in table.columns for n in c.fields]
+    ]
     for row in table.rows:
         values: list[Value] = [row.group] if grouped else []
         for column, cell in zip(table.columns, row.cells, strict=True):
             values += cell.values or [cell.text] * len(column.fields)
-        writer.writerow(map(inert, values))
-    return file.getvalue()
+        lines.append(values)
+    return csv_text(lines)
 
 
 FORMATS: dict[str, Callable[[Table], str]] = {

@@ -41,7 +41,7 @@ def stretch(start_frame: int, end_frame: int, fps: float | None) -> str:
     return f"{clock(start_frame / fps)}\N{EN DASH}{clock(end_frame / fps)}"
 
 
-def joined(names: Sequence[str]) -> str:
+def with_and(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from xdeval.arrays import Array, as_numbers
 from xdeval.errors import InputError, listing, naming
 from xdeval.files import open_text
-from xdeval.records import load_json, parse_json
+from xdeval.records import parse_json
 from xdeval.scores.score_set import FLAT, Places, ScoreSet, joined
 from xdeval.scores.tables import (
     Roles,
@@ -27,10 +27,6 @@ _RECORDS_AT_ONCE = 4096
 _MOST_SETTINGS = 50
 _CONTAINERS = ("results", "result", "data", "videos", "outputs")
 _SPAN = re.compile(r"[(\[]?\s*(\d+\.?\d*)\s*[,_:-]\s*(\d+\.?\d*)\s*[)\]]?")
-
-
-def read_json(path: Path, column: str | None = None) -> ScoreSet:
-    return from_document(load_json(path), column)
 
 
 def read_json_lines(path: Path, column: str | None = None) -> ScoreSet:

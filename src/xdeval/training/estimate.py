@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import expit, logit
 
 from xdeval.arrays import Array, Flags, Floats, Integers
+from xdeval.evaluation.measuring import RESAMPLES
 from xdeval.metrics.bootstrap import Interval, draw_weights, interval, resample
 from xdeval.metrics.curves import curve
 from xdeval.records import Result
 from xdeval.training.folds import assign_folds
 
-RESAMPLES = 1000
 DEFAULT_THRESHOLD = 0.5
 # Resampling fewer groups than this says little, so the videos are resampled instead.
 _FEWEST_GROUPS = 5

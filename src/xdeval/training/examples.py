@@ -28,7 +28,7 @@ _GROUP_COLUMN = ("group|group_id|groups", "source|source_id|source_video|camera|
 # These, and numbers, say that a video is violent, and not in which way.
 _VERDICT = re.compile(r"[-+.,\d]+(e[-+]?\d+)?|(y|t|yes|true|positive|violent|violence)\W*", re.I)
 
-Places = Mapping[str, PurePath]
+VideoPaths = Mapping[str, PurePath]
 """For each id, the path of its video, or if that is not known, of its features."""
 
 
@@ -71,7 +71,7 @@ def places_of(index: FeatureIndex, streams: Iterable[str]) -> dict[str, PurePath
     return places | {video: path for video, path in video_paths(index).items() if video in places}
 
 
-def read_manifest(path: Path, places: Places, normal: Collection[str] = ()) -> list[Example]:
+def read_manifest(path: Path, places: VideoPaths, normal: Collection[str] = ()) -> list[Example]:
     with naming(path):
         table = find_table(
             path,
@@ -106,7 +106,7 @@ def read_manifest(path: Path, places: Places, normal: Collection[str] = ()) -> l
     return sorted(examples.values(), key=lambda example: example.id)
 
 
-def read_folders(places: Places, normal: Collection[str] = ()) -> list[Example] | None:
+def read_folders(places: VideoPaths, normal: Collection[str] = ()) -> list[Example] | None:
     """From class folders, which may lie in folders for splits. None if there are no two.
 
     Any other folder on a video's path, such as its camera's, is its group.
@@ -149,7 +149,7 @@ def read_folders(places: Places, normal: Collection[str] = ()) -> list[Example] 
     return examples
 
 
-def _match(names: Sequence[str], places: Places) -> list[str]:
+def _match(names: Sequence[str], places: VideoPaths) -> list[str]:
     """The id that each of a manifest's names stands for. Folders tell namesakes apart."""
     ids = {join_key(video): video for video in places}
     namesakes = defaultdict(list)

@@ -146,6 +146,12 @@ def _read_labels(
     if request.manifest:
         examples = read_manifest(Path(request.manifest), places_of(index, widths), normal)
         return examples, labels, choice, True
+    if missing := labels.missing_normal_videos:
+        raise InputError(
+            f"{labels.path}: does not name {missing} of {labels.dataset.title}'s normal test "
+            "videos, so they would be trained on. Leave out `annotations=`, or list every test "
+            "video with its frames in `lengths=FILE`"
+        )
     tested = set(map(join_key, labels.ids))
     others = [video for video in found if join_key(video) not in tested]
     if not (unnamed := [video for video in others if not codes_of(video)]):

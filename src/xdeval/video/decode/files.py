@@ -9,15 +9,13 @@ from pathlib import Path
 
 import av
 
-from xdeval.benchmark.ids import join_key, video_name
+from xdeval.benchmark.ids import VIDEO_SUFFIXES, join_key, video_name
 from xdeval.errors import InputError, counted, listing, naming
 from xdeval.features import Progress
 from xdeval.files import PathLike
 from xdeval.video.decode.decoder import Decoder, open_container
 from xdeval.video.decode.snippets import SNIPPET_SECONDS, Cutter, Snippet, Views
 from xdeval.video.decode.sound import Sound, SoundTrack
-
-SUFFIXES = ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv"
 
 Videos = PathLike | Iterable[PathLike]
 StillStretch = tuple[int, int, str]
@@ -30,7 +28,9 @@ def find_videos(videos: Videos) -> list[Path]:
     for path in map(Path, [videos] if isinstance(videos, str | os.PathLike) else videos):
         below = _videos_below(path) if path.is_dir() else [path]
         if not below:
-            raise InputError(f"{path}: holds no video ({SUFFIXES}); name the files themselves")
+            raise InputError(
+                f"{path}: holds no video ({' '.join(VIDEO_SUFFIXES)}); name the files themselves"
+            )
         found += below
     if not found:
         raise InputError("no video was given")
@@ -74,7 +74,7 @@ def _videos_below(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.rglob("[!.]*")
-        if path.suffix.lower() in SUFFIXES.split() and not path.is_dir()
+        if path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
     )
 
 

@@ -32,7 +32,7 @@ from xdeval.video.extract.folders import (
 # Writing the results so far takes at most this share of a batch's time.
 SAVING_SHARE = 0.05
 
-Outcome = tuple[Path, Detection | str]
+Detected = tuple[Path, Detection | str]
 """A video, with its detection or with why it has none."""
 
 
@@ -126,7 +126,7 @@ def _unfinished(
 
 def _directly(
     detector: VideoDetector, video: Path, rule: AlarmRule, progress: Callable[[float], None]
-) -> Iterator[Outcome]:
+) -> Iterator[Detected]:
     try:
         yield video, detector.detect(video, rule, progress=progress)
     except InputError as error:
@@ -141,7 +141,7 @@ def _through_features(
     workers: int,
     cluster: str | None,
     progress: Progress | None,
-) -> Iterator[Outcome]:
+) -> Iterator[Detected]:
     for each in extract_each(
         destinations,
         detector.choices,

@@ -11,8 +11,6 @@ import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
 from xdeval.arrays import Array
-from xdeval.assets import checksum_of
-from xdeval.benchmark.ids import video_name
 from xdeval.detectors.prompts import PROMPTS, names_prompts, store_prompts_threshold
 from xdeval.detectors.trained import store_threshold
 from xdeval.errors import InputError, listing, naming
@@ -171,8 +169,7 @@ def _place_to_store(detector: VideoDetector) -> Path:
 
 def _require_unseen(detector: VideoDetector, videos: Sequence[Path]) -> None:
     trained_on = detector.detector.trained_on
-    readable = [path for path in videos if trained_on.videos and os.access(path, os.R_OK)]
-    if seen := [p for p in readable if trained_on.has(video_name(p.name), checksum_of([p]))]:
+    if seen := [path for path in videos if os.access(path, os.R_OK) and trained_on.has_file(path)]:
         raise InputError(
             f"{detector.detector.name} was trained on {listing(seen, 3)}, where it does better "
             "than it will on new footage; calibrate it on other videos"

@@ -57,6 +57,8 @@ class Detection(Result):
     events: list[VideoEvent]
     notes: list[str]
     damaged: bool
+    in_training: bool
+    """The detector was trained on this video, so its scores say nothing of its accuracy."""
 
     @property
     def can_alarm(self) -> Flags:
@@ -167,6 +169,8 @@ class VideoDetector:
         notes = recording.notes + _still_notes(still, len(scores))
         if len(scores) <= self.warm_up:
             notes.append("ends before the online scores settle, so it can raise no alarm")
+        if in_training := self.detector.trained_on.has_file(recording.path):
+            notes.append("is a training video, so expect worse results on new footage")
         found = Detection(
             video=recording.path,
             id=video_id,
@@ -178,6 +182,7 @@ class VideoDetector:
             events=[],
             notes=notes,
             damaged=recording.damaged,
+            in_training=in_training,
         )
         return replace(found, events=self.events(found, rule))
 

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -181,7 +181,9 @@ def _scores(findings: Findings, path: Path) -> None:
         for video in findings.videos
     }
     names = (VIOLENCE, *classes) if classes else ()
-    save_scores(ScoreSet(values, info=findings.detector.info, time=EXTRACTED, classes=names), path)
+    seen = tuple(video.id for video in findings.videos if video.in_training)
+    info = replace(findings.detector.info, training_videos=seen)
+    save_scores(ScoreSet(values, info=info, time=EXTRACTED, classes=names), path)
 
 
 WRITERS: dict[str, Callable[[Findings, Path], None]] = {

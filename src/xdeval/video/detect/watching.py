@@ -26,11 +26,11 @@ QUEUE_SNIPPETS = 16
 STOP_POLL_SECONDS = 0.1
 
 Item = Snippet | Notice
-Sources = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
+Cameras = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
 
 
 def watch(
-    source: Sources,
+    source: Cameras,
     detector: VideoDetector,
     rule: AlarmRule | None = None,
     *,
@@ -70,14 +70,14 @@ def watch(
         raise errors[0] if len(errors) == 1 else InputError("\n".join(map(str, errors)))
 
 
-def named_sources(source: Sources) -> dict[str, str]:
+def named_sources(source: Cameras) -> dict[str, str]:
     """A source with no name is called after its file or its host."""
     if isinstance(source, Mapping):
         pairs = [(require_camera_name(name), os.fspath(each)) for name, each in source.items()]
     else:
         several = [source] if isinstance(source, str | os.PathLike) else source
         addresses = [os.fspath(each) for each in several]
-        pairs = [(default_name(address), address) for address in addresses]
+        pairs = [(camera_name(address), address) for address in addresses]
     if not pairs:
         raise InputError("no source was given")
     if repeated := first_repeat(name.casefold() for name, _ in pairs):
@@ -85,7 +85,7 @@ def named_sources(source: Sources) -> dict[str, str]:
     return dict(pairs)
 
 
-def default_name(address: str) -> str:
+def camera_name(address: str) -> str:
     shown = public_name(address)
     name = shown.partition("://")[2] if "://" in shown else video_name(shown)
     return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:100] or "camera"

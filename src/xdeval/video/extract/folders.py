@@ -19,13 +19,12 @@ from xdeval.errors import InputError, XdevalError, naming
 from xdeval.executors import run_jobs
 from xdeval.features import Progress, find_features
 from xdeval.features.provenance import (
-    RECORD_ENDINGS,
     ExtractionRecord,
     read_record,
     record_path,
     write_record,
 )
-from xdeval.features.streams import NAMED_STREAMS, StreamSpec, stream_of_folder
+from xdeval.features.streams import NAMED_STREAMS, RECORD_ENDINGS, StreamSpec, stream_of_folder
 from xdeval.files import PathLike, atomic_write
 from xdeval.records import Result
 from xdeval.video.decode.files import (
