@@ -105,7 +105,9 @@ class Resampling:
         """
         if timeline not in self._ranked:
             order = sort_carrying(timeline.scores, np.arange(len(timeline.scores)))[1]
-            self._ranked[timeline] = tuple(each.take(order) for each in _items(timeline))
+            scores, *counts = _items(timeline)
+            narrow = (each.astype(np.min_scalar_type(each.max())) for each in counts)
+            self._ranked[timeline] = tuple(each.take(order) for each in (scores, *narrow))
         return self._ranked[timeline]
 
     def ratio_draws(self, above: Floats, below: Floats) -> Floats | None:
