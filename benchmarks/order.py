@@ -10,6 +10,6 @@ from reorderings import share_unnoticed
 
 TRIALS = 1000
 
-print("| Scores | Refused |\n| --- | --- |")
+print("| Scores | Reorderings refused |\n| --- | --- |")
 for index, name in enumerate(["HL-Net offline", "HL-Net online", "PEL4VAD", "URF-HVAA"]):
     print(f"| {name} | {1 - share_unnoticed([public_scores(index)], TRIALS):.1%} |", flush=True)

@@ -10,12 +10,19 @@ from xdeval.benchmark.ids import is_named_violent, join_key
 from xdeval.features import find_features
 
 LABELS = Path("labels.csv")
+PAPER = """
+columns = ["ap", "roc_auc", "violent_ap", "within_video_auc", "false_alarm_rate"]
+baseline = "A"
+benchmarks = { own = { annotations = "labels.csv" } }
+row = [{ name = "A", own = "a.npz" }, { name = "B", own = "b.npz" }]
+"""
 
 
 def write_scores(copies):
     sets = {"a": public_scores(1), "b": public_scores(2), "classes": class_scores()}
     for name, scores in sets.items():
         np.savez(name, **resized(scores, copies, LABELS)[0])
+    Path("paper.toml").write_text(PAPER)
 
 
 def link_features(source, names):

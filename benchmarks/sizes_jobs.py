@@ -11,6 +11,7 @@ import xdeval
 OWN = {"annotations": "labels.csv"}
 LABELS = "--annotations labels.csv"
 TRAINING = f"--features features --manifest train.csv {LABELS} --epochs 1"
+FROM_CLIPS = "--features features --manifest train.csv"
 WEIGHTS = {"own-rgb": "rgb.pt", "own-audio": "audio.pt"}
 STREAMS = "own-rgb=rgb,own-audio=audio"
 NETWORKS = "--crops 1 --weights own-rgb=rgb.pt --weights own-audio=audio.pt"
@@ -51,6 +52,14 @@ def compare():
 
 def breakdown():
     xdeval.breakdown("a.npz", **OWN)
+
+
+def evaluate_paper():
+    xdeval.evaluate_paper("paper.toml")
+
+
+def write_report():
+    xdeval.write_report(["a.npz", "b.npz"], **OWN)
 
 
 def evaluate_events():
@@ -136,7 +145,8 @@ JOBS = {
         Job("plot curves", f"a.npz b.npz {LABELS}"),
         Job("plot classes", f"a.npz b.npz {LABELS}"),
         Job("plot timeline", f"a.npz b.npz {LABELS} --video FIRST"),
-        Job("report", f"a.npz b.npz {LABELS}"),
+        Job("report", f"a.npz b.npz {LABELS}", write_report),
+        Job("table", "paper.toml --out table.tex", evaluate_paper),
     ],
     "features": [
         Job("data check", f"features {LABELS}", check_features),
@@ -145,6 +155,7 @@ JOBS = {
     ],
     "training": [
         Job("train", f"hlnet {TRAINING} --store store --out run", train),
+        Job("train causal-mil", f"{FROM_CLIPS} --store store --out folds"),
         Job("ablate", f"baselines {TRAINING} --store store --seeds 1", ablate),
     ],
     "video": [

@@ -81,9 +81,9 @@ def main():
         steps = -(-len(store.lengths) // 128)
         contenders = {
             "The authors' code": authors_epoch(arguments.checkout, videos, Path(scratch)),
-            "xdeval, float32": our_epoch("hlnet", store, violent, "float32"),
-            "xdeval, bfloat16": our_epoch("hlnet", store, violent, "bfloat16"),
-            "causal-mil": our_epoch("causal-mil", store, violent, "float32"),
+            "`hlnet`, float32": our_epoch("hlnet", store, violent, "float32"),
+            "`hlnet`, bfloat16": our_epoch("hlnet", store, violent, "bfloat16"),
+            "`causal-mil`": our_epoch("causal-mil", store, violent, "float32"),
         }
         seconds = race(contenders, arguments.rounds)
     peer = seconds["The authors' code"]

@@ -39,7 +39,7 @@ def main():
             run = Path(scratch, precision)
             command = [*XDEVAL, "train", "hlnet", "--features", sys.argv[1], "--manifest", manifest]
             command += ["--store", store, "--out", run, "--epochs", 1, "--precision", precision]
-            seconds, gigabytes = watch(command)
+            seconds, gigabytes = watch([*command, "--recipe", "release", "--set", "folds=0"])
             epoch = json.loads((run / "result.json").read_text())["seconds"]
             rows.append((name, f"{epoch:.0f} s", f"{seconds:.0f} s", f"{gigabytes:.2f} GB"))
         size = sum(path.stat().st_size for path in store.iterdir()) / 1e9

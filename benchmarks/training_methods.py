@@ -1,4 +1,4 @@
-"""Every built-in method on UCF-Crime under one protocol: the tables of docs/results-methods.md.
+"""Every built-in method on UCF-Crime under one protocol: the tables of docs/results.md.
 
     python benchmarks/training_methods.py crime_detection/UCF-Crime RUNS [--modalities rgb,flow]
 
@@ -61,6 +61,7 @@ def main():
     parser.add_argument("runs", type=Path)
     parser.add_argument("--modalities", default="rgb")
     arguments = parser.parse_args()
+    xdeval.keep_freed_memory()  # As the command does.
     data, honest, others = (arguments.features, arguments.modalities), {}, {}
     for name in ROWS:
         train(name, *data, out := arguments.runs / f"{name}-{arguments.modalities}")
@@ -68,7 +69,7 @@ def main():
         parameters = json.loads((out / "seed-0/result.json").read_text())["parameters"]
         seconds = epochs * epoch_seconds(name, *data)
         for mode in METHODS[name].modes if name == "hlnet" else METHODS[name].modes[-1:]:
-            row = f"`{name}`, {mode}"
+            row = f"`{name}`" + f", {mode}" * (name == "hlnet")
             honest[row] = xdeval.Seeds(*sorted(out.glob(f"seed-*/last-epoch-{mode}.npz")))
             claimed = xdeval.evaluate(out, mode=mode, resamples=0).roc_auc
             others[row] = (f"{claimed:.2f}", f"{parameters:,}", epochs, f"{seconds:.0f} s")
@@ -91,7 +92,7 @@ def main():
         )
         for system, gap in zip(found.systems, gaps, strict=True)
     ]
-    header = ["Method", "ROC AUC", "95% interval", "Against the first", "p", "AP"]
+    header = ["Method", "ROC AUC", "95% interval", "Against `causal-mil`", "p", "AP"]
     print(table([*header, "With `--select test`", "Parameters", "Epochs", "Training"], rows))
 
 

@@ -1,11 +1,11 @@
-"""Run the benchmarks, and write their tables into docs/performance.md.
+"""Run the benchmarks, and print their tables. Those that docs/performance.md has are replaced.
 
     python benchmarks/update_docs.py WORK [SECTION...]
 
 WORK holds the peers' checkouts, each under its repository's name: XDVioDet, VadCLIP, MACIL_SD,
-cma_xdVioDet, HyperVD, pytorch-i3d, torchvggish and mmaction2. Synthetic features (25 GB) are
-written there when a section first needs them. The gpu- sections run only if named, and
-the others never use a GPU.
+cma_xdVioDet, HyperVD, RTFM, UR-DMU, pytorch-i3d, torchvggish and mmaction2. It also holds
+720p.mp4, a minute of 720p footage. Synthetic features (25 GB) are written there when a section
+first needs them. By default it runs the sections of that page, except those that need a GPU.
 """
 
 import os
@@ -20,6 +20,7 @@ VIDEO_PEERS = "--i3d pytorch-i3d --vggish torchvggish"
 
 SECTIONS = {
     "metrics": "metrics.py VadCLIP",
+    "accumulator": "accumulator.py",
     "commands": "commands.py",
     "score-sizes": "sizes.py scores",
     "feature-sizes": "sizes.py features synthetic-test",
@@ -27,10 +28,14 @@ SECTIONS = {
     "video-sizes": "sizes.py video .",
     "layouts": "layouts.py",
     "intervals": "intervals.py",
+    "order": "order.py",
     "detectors": "detectors.py synthetic-test --peers .",
     "detector-limits": "detectors_limits.py",
     "training-step": "training.py XDVioDet synthetic-sample",
+    "rtfm": "training_peers.py rtfm RTFM",
+    "ur-dmu": "training_peers.py ur-dmu UR-DMU",
     "training-epoch": "training_epoch.py synthetic-training",
+    "video-speed": "video_speed.py 720p.mp4",
     "video-networks": f"video_networks.py {VIDEO_PEERS} --c3d mmaction2",
     "video-stream": f"video_stream.py {VIDEO_PEERS}",
 }
@@ -59,13 +64,15 @@ def main():
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= sections.keys():
         raise SystemExit(f"{__doc__}\nSections: {', '.join(sections)}")
     work = Path(sys.argv[1])
-    for name in sys.argv[2:] or SECTIONS:
+    for name in sys.argv[2:] or [
+        name for name in SECTIONS if f"<!-- {name} -->" in PAGE.read_text()
+    ]:
         for folder, line in FEATURES.items():
             if folder in sections[name] and not (work / folder).exists():
                 run(line, work)
         tables = run(sections[name], work, gpu=name in ON_A_GPU).strip()
-        before, _, after = re.split(rf"(?s)(<!-- {name} -->.*?<!-- end -->)", PAGE.read_text())
-        PAGE.write_text(f"{before}<!-- {name} -->\n{tables}\n<!-- end -->{after}")
+        parts = re.split(rf"(?s)<!-- {name} -->.*?<!-- end -->", PAGE.read_text())
+        PAGE.write_text(f"<!-- {name} -->\n{tables}\n<!-- end -->".join(parts))
         print(tables)
 
 

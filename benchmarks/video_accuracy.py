@@ -18,7 +18,8 @@ from sklearn.metrics import roc_auc_score
 from timing import table
 
 import xdeval
-from xdeval.video import VideoDetector, detect_all, keep_freed_memory
+from xdeval import keep_freed_memory
+from xdeval.video import VideoDetector, detect_all
 
 RESAMPLES = 2000
 # A spliced video has events of this many violent clips, between stretches of this many normal ones.

@@ -20,13 +20,13 @@ from pathlib import Path
 import av
 import torch
 
+from xdeval import keep_freed_memory
 from xdeval.detectors.modules import method_detector
 from xdeval.methods.base import Task
 from xdeval.methods.hlnet import HLNet
 from xdeval.video.detect.detector import VideoDetector
 from xdeval.video.detect.watching import watch
 from xdeval.video.extract.choices import choose_streams
-from xdeval.video.extract.extractor import keep_freed_memory
 
 SECONDS = 40
 WEIGHTS = {"own-rgb": "rgb.pt", "own-audio": "audio.pt"}

@@ -28,6 +28,7 @@ from .evaluation.segments import segment_map as segment_map
 from .evaluation.systems import Seeds as Seeds
 from .evaluation.systems import with_options as with_options
 from .evaluation.torch_metric import TorchMetric as TorchMetric
+from .executors import keep_freed_memory as keep_freed_memory
 from .features import check_features as check_features
 from .methods.base import Batch as Batch
 from .methods.base import Method as Method

@@ -1,8 +1,10 @@
 """Run independent jobs in this process, in local processes, or on a Dask cluster."""
 
+import ctypes
 import math
 import multiprocessing
 import os
+import platform
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -29,6 +31,12 @@ Outcome = TypeVar("Outcome")
 CONNECT_SECONDS = 10
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+
+# Each of glibc's settings by its environment variable: its number in malloc.h, and the bytes.
+ALLOCATOR_SETTINGS = {
+    "MALLOC_MMAP_THRESHOLD_": (-3, 32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": (-1, 256 * 2**20),
+}
 
 
 def run_jobs(
@@ -72,6 +80,18 @@ def usable_cores() -> int:
             int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ["SLURM_CPUS_ON_NODE"])
         )
     return max(min(limits), 1)
+
+
+def keep_freed_memory() -> None:
+    """Let this process and its workers keep up to 256 MB that they have freed, for reuse.
+
+    glibc would return a network's tensors to the system after each step, and fault them in again
+    for the next. The commands call this. The library never does, as it is process-wide.
+    """
+    for variable, (number, size) in ALLOCATOR_SETTINGS.items():
+        if platform.libc_ver()[0] == "glibc" and variable not in os.environ:
+            os.environ[variable] = str(size)
+            ctypes.CDLL(None).mallopt(number, size)
 
 
 def _cgroup_quotas() -> Iterator[float]:

@@ -73,6 +73,11 @@ class TrainingOptions(LabelOptions):
     cluster: Cluster = None
     overwrite: Annotated[bool, option("Replace runs that are there.", None, "--overwrite")] = False
 
+    def __post_init__(self) -> None:
+        from xdeval.executors import keep_freed_memory
+
+        keep_freed_memory()
+
     def keywords(self) -> dict[str, Any]:
         given = {k: v for k, v in vars(self).items() if v is not None and v is not False}
         given |= time_grid(self.stride, given.pop("segments", False))

@@ -60,7 +60,7 @@ class Networks:
     ] = None
 
     def __post_init__(self) -> None:
-        from xdeval.video.extract.extractor import keep_freed_memory
+        from xdeval.executors import keep_freed_memory
 
         keep_freed_memory()
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

@@ -10,5 +10,4 @@ from .detect.findings import save_findings as save_findings
 from .detect.monitor import Monitor as Monitor
 from .detect.watching import watch as watch
 from .extract.agreement import compare_features as compare_features
-from .extract.extractor import keep_freed_memory as keep_freed_memory
 from .extract.folders import extract_features as extract_features

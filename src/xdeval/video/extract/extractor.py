@@ -1,8 +1,5 @@
 """Snippets in, rows of every stream out."""
 
-import ctypes
-import os
-import platform
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,12 +18,6 @@ from xdeval.video.extract.backbones.base import Backbone, WeightsError
 from xdeval.video.extract.choices import StreamChoice
 
 SNIPPETS_AT_ONCE = 8
-# Each of glibc's settings by its environment variable: its number in malloc.h, and the bytes.
-ALLOCATOR_SETTINGS = {
-    "MALLOC_MMAP_THRESHOLD_": (-3, 32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": (-1, 256 * 2**20),
-}
-
 Rows = dict[str, Array]
 """Each stream's (crops, snippets, width) features."""
 
@@ -76,18 +67,6 @@ class Extractor:
                 if len(started) > count + 1:
                     yield started.popleft().result()
             yield from (each.result() for each in started)
-
-
-def keep_freed_memory() -> None:
-    """Let this process and its workers keep up to 256 MB that they have freed, for reuse.
-
-    glibc would return a network's maps to the system after each clip, and fault them in again page
-    by page for the next. The commands call this. The library never does, as it is process-wide.
-    """
-    for variable, (number, size) in ALLOCATOR_SETTINGS.items():
-        if platform.libc_ver()[0] == "glibc" and variable not in os.environ:
-            os.environ[variable] = str(size)
-            ctypes.CDLL(None).mallopt(number, size)
 
 
 @lru_cache(maxsize=8)  # A worker is handed one video at a time, and keeps its networks.
