@@ -45,7 +45,7 @@ def write_clip(size, seconds=SECONDS):
     sound = f"anoisesrc=r=48000:seed=0:d={seconds},tremolo=f=0.37:d=1[out1]"  # So scores vary.
     with av.open(f"{pictures};{sound}", "r", "lavfi") as source, av.open(f"{size}.mp4", "w") as out:
         video = out.add_stream("libx264", 30, {"preset": "superfast", "b": "4M"})
-        video.width, video.height = map(int, size.split("x"))
+        video.codec_context.width, video.codec_context.height = map(int, size.split("x"))
         audio = out.add_stream("aac", 48_000)
         for frame in source.decode():
             if isinstance(frame, av.VideoFrame):

@@ -88,7 +88,8 @@ def write_counting_video(path, frames, first_timestamp):
     path.parent.mkdir(exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 10, options={"qp": "0", "g": "12"})
-        stream.width, stream.height, stream.pix_fmt = 32, 16, "yuv444p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = 32, 16, "yuv444p"
         for number in range(frames):
             frame = av.VideoFrame.from_ndarray(np.full((16, 32, 3), 2 * number, np.uint8))
             frame.pts = first_timestamp + number

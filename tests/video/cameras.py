@@ -191,7 +191,7 @@ class RtspCamera(Camera):
             with suppress(av.FFmpegError), av.open(self._plain, "w", "rtsp", options) as output:
                 settings = {"preset": "ultrafast", "tune": "zerolatency", "g": "8", "threads": "1"}
                 stream = output.add_stream("libx264", self.fps, settings)
-                stream.height, stream.width = self.picture(0).shape[:2]
+                stream.codec_context.height, stream.codec_context.width = self.picture(0).shape[:2]
                 for number, now in enumerate(ticks(self.fps, self.stopped)):
                     frame = av.VideoFrame.from_ndarray(self.picture(now), format="rgb24")
                     frame.pts, frame.time_base = number, Fraction(1, self.fps)

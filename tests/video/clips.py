@@ -75,10 +75,10 @@ def write_clip(
 
     with av.open(f"file:{path}", "w", options=options) as container:
         video = container.add_stream(codec, rate=fps)
-        video.height, video.width = picture(0).shape[:2]
+        video.codec_context.height, video.codec_context.width = picture(0).shape[:2]
         video.codec_context.time_base = tick
         if codec == "ffv1":
-            video.pix_fmt = "bgr0"
+            video.codec_context.pix_fmt = "bgr0"
         prepare(video)
         audio = sound and container.add_stream(sound.codec, rate=sound.rate, layout=sound.layout)
         for frame in heapq.merge(pictures(), sound.frames() if sound else (), key=lambda f: f.time):

@@ -121,8 +121,8 @@ class LiveSource:
                 return
             except (av.FFmpegError, _LostError, InputError) as error:
                 reason, remedy = self._diagnosis(error)
-                # Its traceback holds the decoder that holds it, and with that, many pictures.
-                error.__traceback__ = None
+                # Its traceback and its cause hold the decoder that holds it, with many pictures.
+                error.__traceback__ = error.__cause__ = error.__context__ = None
             # What has worked once may work again, whatever the camera says while it restarts.
             if self._started is None and (remedy or not self._patient):
                 remedy = remedy or "check the address, or wait for it with `reconnects=N`"

@@ -36,7 +36,7 @@ LIVE_FRAME_THREADS_PIXELS = 1920 * 1088
 
 
 def open_container(address: str, **options: Any) -> InputContainer:
-    # PyAV 18, the last for Python 3.11, otherwise refuses a title that is not UTF-8.
+    # PyAV 18 otherwise refuses a title that is not UTF-8.
     if av.__version__.startswith("18."):
         options["metadata_errors"] = "replace"
     container: InputContainer = av.open(address, "r", **options)
@@ -119,8 +119,9 @@ class Decoder:
         """
         if sound and self.audio is not None and self.audio.codec_context is None:
             raise InputError("its sound is in a codec that cannot be decoded; convert it to AAC")
-        small = self.video.width * self.video.height <= LIVE_FRAME_THREADS_PIXELS
-        self.video.codec_context.thread_type = "SLICE" if self._live and small else "AUTO"
+        codec = self.video.codec_context
+        small = codec.width * codec.height <= LIVE_FRAME_THREADS_PIXELS
+        codec.thread_type = "SLICE" if self._live and small else "AUTO"
         for packet in self._packets(timeout_seconds):
             if packet.pts is not None and packet.time_base:
                 end = float((packet.pts + (packet.duration or 0)) * packet.time_base)

@@ -118,7 +118,7 @@ class Clip:
         self._container = av.open(self._bytes, "w", "mp4")
         options = {"preset": "veryfast", "tune": "zerolatency", "threads": "1"}
         self._stream = self._container.add_stream("libx264", XD_FPS // FRAME_STEP, options)
-        self._stream.height, self._stream.width = shape[:2]
+        self._stream.codec_context.height, self._stream.codec_context.width = shape[:2]
 
     def add(self, pictures: Sequence[Array]) -> None:
         self._snippets += 1
