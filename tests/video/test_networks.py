@@ -18,6 +18,7 @@ from video.clips import DARK, Track, flat, noise, write_clip
 
 from xdeval import DownloadError, InputError, hub
 from xdeval.accel import frozen
+from xdeval.accel.devices import has_bfloat16
 from xdeval.accel.fallback import tried_once
 from xdeval.assets import Asset, fetch
 from xdeval.detectors.checkpoints import read_tensors
@@ -103,7 +104,8 @@ def test_i3d_sees_five_crops_in_the_benchmarks_order(pinned, tmp_path, device):
     crops = torch.stack([pixels[..., y : y + 224, x : x + 224] for y, x in corners])
     np.testing.assert_allclose(features[:, 0], plain.i3d(pinned["rgb"].state, crops), atol=1e-4)
     (rounded,) = extracted(clip, "rgb", crops=1, precision="bfloat16", device=device)
-    assert 1e-4 < np.linalg.norm(rounded[0] - features[0]) / np.linalg.norm(features[0]) < 0.02
+    error = np.linalg.norm(rounded[0] - features[0]) / np.linalg.norm(features[0])
+    assert 1e-4 < error < 0.02 if has_bfloat16(device) else error < 1e-5
 
 
 def test_c3d_and_vggish_see_what_their_recipes_say(pinned, tmp_path, device):

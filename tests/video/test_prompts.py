@@ -57,7 +57,7 @@ def unit(values):
     return values / np.linalg.norm(values, axis=-1, keepdims=True)
 
 
-def test_our_encoders_equal_those_of_transformers(named_streams, frames, device):
+def test_our_encoders_equal_those_of_transformers(named_streams, frames, device, monkeypatch):
     from transformers import AutoImageProcessor
 
     extract_features("a.mkv", device=device)
@@ -75,6 +75,7 @@ def test_our_encoders_equal_those_of_transformers(named_streams, frames, device)
     np.testing.assert_allclose(load("xclip"), expected, atol=1e-4)
     spec = json.loads(Path("features/xclip/a.extraction.json").read_text())["spec"]
     assert (spec["name"], spec["width"], spec["frames"]) == ("xclip", 12, list(range(0, 16, 2)))
+    monkeypatch.setattr("xdeval.accel.devices.has_bfloat16", lambda _: True)
     extract_features("a.mkv", precision="bfloat16", crops=5, device=device)
     assert 1e-4 < np.linalg.norm(load("xclip") - expected.numpy()) / expected.norm() < 0.05
 

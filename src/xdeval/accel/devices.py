@@ -29,10 +29,15 @@ def choose_device(device: str | None) -> str:
 
 
 def has_bfloat16(device: str) -> bool:
-    """Whether the hardware multiplies in bfloat16. Elsewhere it is slower than float32."""
+    """Whether the hardware multiplies in bfloat16."""
     if device != "cpu":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(_processor_has_bfloat16())
+
+
+def usable_precision(precision: str, device: str) -> torch.dtype:
+    """bfloat16 is only there to save time, and emulating it can take a hundred times as long."""
+    return PRECISIONS[precision] if has_bfloat16(device) else torch.float32
 
 
 def working_precision(like: Tensor) -> torch.dtype:

@@ -118,7 +118,7 @@ def _public_convolution(layer: Convolution, maps: Tensor) -> Tensor:
     return layer.activated(convolve(maps, weight, layer.bias, layer.stride, layer.padding))
 
 
-# A processor without bfloat16 instructions fails in that precision alone.
+# oneDNN may lack an operator in one precision alone.
 _PRECISIONS = torch.float32, torch.bfloat16
 _PRODUCTS = {each: tried_once(_onednn_product, _public_product) for each in _PRECISIONS}
 _CONVOLUTIONS = {each: tried_once(_onednn_convolution, _public_convolution) for each in _PRECISIONS}

@@ -165,7 +165,7 @@ ModeName = Annotated[
 PrecisionName = Annotated[
     Literal["float32", "bfloat16"] | None,
     option(
-        "bfloat16 is faster on hardware that has it, and less exact.",
+        "bfloat16 is faster and less exact. Hardware without it uses float32.",
         "float32|bfloat16",
         "--precision",
     ),

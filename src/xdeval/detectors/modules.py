@@ -16,6 +16,7 @@ from xdeval.accel.devices import (
     choose_device,
     float32_precision,
     shared_cores,
+    usable_precision,
 )
 from xdeval.arrays import Array
 from xdeval.detectors.interface import Detector, Mode, Precision, Scorer
@@ -52,7 +53,7 @@ class MethodScorer(Scorer):
     """The sigmoid of a method's logits in one of its modes."""
 
     device = "cpu"
-    precision: Precision = "float32"
+    dtype = torch.float32
 
     def __init__(self, method: Method, mode: Mode) -> None:
         self.method, self.mode = method, mode
@@ -86,7 +87,7 @@ class MethodScorer(Scorer):
         forward = method.online_logits if self.mode == "online" else method.logits
         kind, (crops, snippets, _) = torch.device(self.device).type, tensors[0].shape
         step, parts = max(1, ROWS_AT_ONCE[kind] // snippets), []
-        lower = self.precision != "float32"
+        lower = self.dtype != torch.float32
         with torch.inference_mode(), torch.autocast(kind, torch.bfloat16, enabled=lower):
             for some in (slice(first, first + step) for first in range(0, crops, step)):
                 # A module that we know nothing of may write to its input.
@@ -110,7 +111,8 @@ class MethodScorer(Scorer):
     def placed(self, device: str | None, precision: Precision) -> "MethodScorer":
         choose("precision", precision, PRECISIONS)
         scorer = copy(self)
-        scorer.device, scorer.precision = choose_device(device), precision
+        scorer.device = choose_device(device)
+        scorer.dtype = usable_precision(precision, scorer.device)
         self.method.to(scorer.device).eval()
         return scorer
 

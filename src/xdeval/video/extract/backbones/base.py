@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from xdeval.accel.devices import PRECISIONS
+from xdeval.accel.devices import usable_precision
 from xdeval.arrays import Array
 from xdeval.assets import Asset, checksum_of, fetch
 from xdeval.detectors.checkpoints import read_tensors
@@ -65,7 +65,7 @@ class Backbone(ABC):
 
     def __init__(self, spec: StreamSpec, device: str) -> None:
         self.crops, self.device = spec.crops, torch.device(device)
-        self.dtype = PRECISIONS[spec.precision]
+        self.dtype = usable_precision(spec.precision, device)
 
     @classmethod
     @abstractmethod
