@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from timing import XDEVAL, in_new_process
+from timing import XDEVAL, in_new_process, precisions
 
 from xdeval.assets import fetch
 from xdeval.benchmark import load_benchmark
@@ -25,8 +25,6 @@ from xdeval.detectors import RELEASES, load_detector
 from xdeval.detectors.run import run_detector
 from xdeval.features import select_videos
 from xdeval.methods import METHODS
-
-VARIANTS = [{}, {"precision": "bfloat16"}]
 
 
 def seconds_of(command, **options):
@@ -80,7 +78,8 @@ def ours(name, arguments, variant):
 
 
 def compare(name, arguments, folder):
-    variants = [*VARIANTS, *({"mode": mode} for mode in list(METHODS[name].modes)[1:])]
+    variants = [{"precision": each} for each in precisions(arguments.device)]
+    variants += [{"mode": mode} for mode in list(METHODS[name].modes)[1:]]
     rounds = [
         [theirs(name, arguments, folder), *(ours(name, arguments, v) for v in variants)]
         for _ in range(arguments.rounds)
@@ -95,9 +94,7 @@ def compare(name, arguments, folder):
             f"{our:.1f} s ({their / our:.1f}x)" for our, their in zip(times, peer, strict=True)
         ]
         gap = "" if "mode" in options else f"{abs(scores - rounds[0][0][2]).max():.0e}"
-        print(
-            f"| {name}, {next(iter(options.values()), 'float32')} | {' | '.join(cells)} | {gap} |"
-        )
+        print(f"| {name}, {next(iter(options.values()))} | {' | '.join(cells)} | {gap} |")
 
 
 if __name__ == "__main__":

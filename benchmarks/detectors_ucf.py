@@ -5,6 +5,7 @@
 The checkout is of github.com/annakosovskaya/crime_detection: I3D features of UCF-Crime, 32
 segments a video, each of norm 1. Rows are scaled to about the norm of XD-Violence's, and the
 audio is zero. A video's score is its highest. No detector was trained on these videos.
+The bfloat16 columns need hardware that has it.
 """
 
 import sys

@@ -21,6 +21,13 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
+def precisions(device=None):
+    """Those that this hardware has, so that no row is labelled with one that it did not use."""
+    from xdeval.accel.devices import choose_device, has_bfloat16
+
+    return ("float32", "bfloat16") if has_bfloat16(choose_device(device)) else ("float32",)
+
+
 def race(contenders, rounds):
     """Median seconds of each function. They take turns, after a first round that warms up."""
     times = {name: [] for name in contenders}

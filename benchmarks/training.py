@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from timing import race, table
+from timing import precisions, race, table
 
 from xdeval import Settings, Task
 from xdeval.features import select_videos
@@ -81,8 +81,7 @@ def main():
         steps = -(-len(store.lengths) // 128)
         contenders = {
             "The authors' code": authors_epoch(arguments.checkout, videos, Path(scratch)),
-            "`hlnet`, float32": our_epoch("hlnet", store, violent, "float32"),
-            "`hlnet`, bfloat16": our_epoch("hlnet", store, violent, "bfloat16"),
+            **{f"`hlnet`, {p}": our_epoch("hlnet", store, violent, p) for p in precisions()},
             "`causal-mil`": our_epoch("causal-mil", store, violent, "float32"),
         }
         seconds = race(contenders, arguments.rounds)

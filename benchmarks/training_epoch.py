@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from timing import XDEVAL, table
+from timing import XDEVAL, precisions, table
 from training_data import training_lengths
 
 
@@ -35,7 +35,8 @@ def main():
         manifest, store = Path(scratch, "videos.csv"), Path(scratch, "store")
         labels = [f"{video},{int('_label_A' not in video)}" for video in training_lengths()]
         manifest.write_text("\n".join(["video,label", *labels]))
-        for name, precision in [("bfloat16, packing first", "bfloat16"), ("float32", "float32")]:
+        for precision in reversed(precisions()):
+            name = precision if rows else f"{precision}, packing first"
             run = Path(scratch, precision)
             command = [*XDEVAL, "train", "hlnet", "--features", sys.argv[1], "--manifest", manifest]
             command += ["--store", store, "--out", run, "--epochs", 1, "--precision", precision]

@@ -12,7 +12,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import torch
-from timing import race, table
+from timing import precisions, race, table
 from training import DEVICE, import_authors
 
 from xdeval import Settings, Task
@@ -80,9 +80,7 @@ def main():
     arguments = parser.parse_args()
     name, rows = arguments.method, torch.rand(SHAPES[arguments.method])
     contenders = {"The authors' code": authors_step(name, arguments.checkout, rows)}
-    contenders |= {
-        f"xdeval, {each}": our_step(name, rows, each) for each in ("float32", "bfloat16")
-    }
+    contenders |= {f"xdeval, {each}": our_step(name, rows, each) for each in precisions()}
     seconds = race(contenders, arguments.rounds)
     peer = seconds["The authors' code"]
     lines = [(who, f"{time:.2f} s", f"{peer / time:.1f}x") for who, time in seconds.items()]

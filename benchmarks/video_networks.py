@@ -17,7 +17,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import torch
-from timing import race
+from timing import precisions, race, table
 from torch import nn
 
 from xdeval.accel.devices import PRECISIONS, float32_precision
@@ -64,30 +64,29 @@ def references(folders):
     yield "audio", "VGGish", vggish, vggish, (BATCH, 1, 96, 64)
 
 
+def our_call(stream, weights, inputs, dtype):
+    network, laid_out = BACKBONES[stream].build(weights).to(DEVICE, dtype), channels_last(inputs)
+    return lambda: network(laid_out.to(dtype)).cpu()
+
+
 def row(stream, title, module, features, shape):
     with tempfile.TemporaryDirectory() as folder:
         torch.save(module.state_dict(), Path(folder, "weights.pt"))
         weights = Weights(read_tensors(Path(folder, "weights.pt")))
-    full, half = (BACKBONES[stream].build(weights).to(DEVICE, each) for each in PRECISIONS.values())
     module.to(DEVICE)
     inputs = torch.rand(shape, device=DEVICE) * 2 - 1
-    ours = channels_last(inputs)
-    calls = {
-        "reference": lambda: features(inputs).flatten(1).cpu(),
-        "float32": lambda: full(ours).cpu(),
-        "bfloat16": lambda: half(ours.bfloat16()).cpu(),
-    }
+    calls = {"reference": lambda: features(inputs).flatten(1).cpu()}
+    calls |= {each: our_call(stream, weights, inputs, PRECISIONS[each]) for each in precisions()}
     with float32_precision():
-        expected, exact, rounded = (call() for call in calls.values())
-    theirs, slow, fast = (1000 * seconds / BATCH for seconds in race(calls, ROUNDS).values())
+        expected, exact, *rounded = (call() for call in calls.values())
+    theirs, *ours = (1000 * seconds / BATCH for seconds in race(calls, ROUNDS).values())
     error = (exact - expected).abs().max().item()
-    cosine = torch.cosine_similarity(rounded.double(), expected.double()).min().item()
-    print(
-        f"| {title} | {error:.0e} in {expected.max():.0f} | {theirs:.3g} ms | "
-        f"{slow:.3g} ms, {theirs / slow:.1f}x | {fast:.3g} ms, {theirs / fast:.1f}x | "
-        f"{cosine:.5f} |"
-    )
-    return error
+    cells = [title, f"{error:.0e} in {expected.max():.0f}", f"{theirs:.3g} ms"]
+    cells += [f"{each:.3g} ms, {theirs / each:.1f}x" for each in ours]
+    cells += [
+        f"{torch.cosine_similarity(r.double(), expected.double()).min():.5f}" for r in rounded
+    ]
+    return error, cells
 
 
 def log_mel_error():
@@ -105,12 +104,12 @@ def main():
         parser.add_argument(f"--{name}", type=Path, required=True)
     folders = parser.parse_args()
     sys.path.insert(0, str(folders.vggish))
-    print("| Network | Largest error | Reference | float32 | bfloat16 | bfloat16 cosine |")
-    print("|---|---:|---:|---:|---:|---:|")
     with torch.no_grad():
-        errors = [row(*reference) for reference in references(folders)]
-    errors.append(log_mel_error())
-    print(f"\nLog-mel front end: largest error {errors[-1]:.0e}")
+        errors, rows = zip(*(row(*reference) for reference in references(folders)), strict=True)
+    cosines = [f"{each} cosine" for each in precisions()[1:]]
+    print(table(["Network", "Largest error", "Reference", *precisions(), *cosines], rows))
+    errors += (log_mel_error(),)
+    print(f"Log-mel front end: largest error {errors[-1]:.0e}")
     sys.exit(int(max(errors) > 1e-4))
 
 

@@ -23,7 +23,6 @@ from xdeval import Detector
 from xdeval.features.streams import NAMED_STREAMS
 
 HERE = Path(__file__).resolve().parent
-PRECISIONS = "float32", "bfloat16"
 # The streams that the plain script computes, and the detector that takes the same.
 RACES = {
     "siglip2": (["siglip2"], "video_speed:siglip2_alone"),
@@ -38,7 +37,7 @@ def siglip2_alone():
 
 
 def race_row(name, video, rounds):
-    from timing import XDEVAL, cost, race_processes
+    from timing import XDEVAL, cost, precisions, race_processes
 
     from xdeval.hub import find_snapshot
 
@@ -50,7 +49,7 @@ def race_row(name, video, rounds):
         commands = {
             "plain": [sys.executable, HERE / "video_plain.py", video, f"{work}/a", *folders]
         }
-        for precision in PRECISIONS:
+        for precision in precisions():
             options = f"--detector={detector}", f"--precision={precision}"
             commands[precision] = [*XDEVAL, "detect", video, *options]
         plain, *ours = race_processes(commands, rounds, warm=False).values()
@@ -107,7 +106,7 @@ def camera_row(video, precision):
 
 
 def main():
-    from timing import table
+    from timing import precisions, table
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video")
@@ -116,10 +115,10 @@ def main():
     options = parser.parse_args()
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE), os.getenv("PYTHONPATH")]))
     if rows := [race_row(n, options.video, options.rounds) for n in RACES if n in options.parts]:
-        print(table(["Models", "Plain script", "xdeval, float32", "xdeval, bfloat16"], rows))
+        print(table(["Models", "Plain script", *(f"xdeval, {p}" for p in precisions())], rows))
     if "cameras" in options.parts:
         header = ["Two cameras", "Snippets scored", "Dropped", "Lag at the end", "Cores", "Memory"]
-        print(table(header, [camera_row(options.video, precision) for precision in PRECISIONS]))
+        print(table(header, [camera_row(options.video, precision) for precision in precisions()]))
 
 
 if __name__ == "__main__":

@@ -97,6 +97,8 @@ def as_command(size, crops, precision):
 
 
 def main():
+    from timing import precisions
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--i3d", type=os.path.abspath, required=True)
     parser.add_argument("--vggish", type=os.path.abspath, required=True)
@@ -104,7 +106,7 @@ def main():
     print("| Video | Crops | Precision | Running | Whole command |\n|---|---:|---|---:|---:|")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         write_weights(options.i3d, options.vggish)
-        for case in CASES:
+        for case in (each for each in CASES if each[2] in precisions()):
             if not Path(f"{case[0]}.mp4").exists():
                 write_clip(case[0])
             speeds = f"{in_python(*case):.1f}x", f"{as_command(*case):.1f}x"
