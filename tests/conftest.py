@@ -36,6 +36,12 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
 
 
+@pytest.fixture(params=["oneDNN", "plain"])
+def products(request, monkeypatch):
+    """Both ways of multiplying matrices, whichever this processor would choose."""
+    monkeypatch.setattr("xdeval.accel.linear.ONEDNN_IS_FASTER", request.param == "oneDNN")
+
+
 @pytest.fixture(scope="session")
 def need():
     """Skip a test for want of something, except in CI, where nothing may skip."""

@@ -11,8 +11,11 @@ from xdeval.accel.linear import linear
 
 WITHOUT_PRIVATE_OPERATORS = """
 import torch
+import xdeval.accel.linear
 from xdeval.accel.devices import has_bfloat16
 from xdeval.accel.linear import linear
+
+xdeval.accel.linear.ONEDNN_IS_FASTER = True
 
 def results():
     product = linear(*inputs, then="relu")
@@ -45,7 +48,8 @@ def test_a_fast_operator_is_given_up_only_for_its_own_fault():
 
 
 @pytest.mark.parametrize("bias", [True, False])
-def test_the_fast_products_gradient(bias):
+def test_the_fast_products_gradient(bias, monkeypatch):
+    monkeypatch.setattr("xdeval.accel.linear.ONEDNN_IS_FASTER", True)
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in [(3, 7, 200), (130, 200), (130,)]]
     inputs = inputs[: 2 + bias]

@@ -38,7 +38,7 @@ def gradient(learner):
 
 
 @pytest.mark.parametrize("name", [n for n, known in seeded.recorded().items() if "terms" in known])
-def test_terms_and_gradients_match_the_authors(name, monkeypatch):
+def test_terms_and_gradients_match_the_authors(products, name, monkeypatch):
     learner, recorded = without_chance(name, monkeypatch), seeded.recorded()[name]
     crops = 10 if learner.method.crops_together else 1
     batch = batch_of(seeded.inputs(name, 32, 4 * crops), [0, 0, 1, 1], crops=crops)

@@ -38,7 +38,7 @@ class LargestTensor(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(("name", "mode"), HEADS)
-def test_logits_match_the_authors(tiling, name, mode, device):
+def test_logits_match_the_authors(tiling, products, name, mode, device):
     scorer = seeded.detector(name).scorer(mode, device=device)
     for snippets, places in seeded.PLACES.items():
         logits = scorer.logits(*(rows[:1] for rows in seeded.inputs(name, snippets)))

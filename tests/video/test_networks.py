@@ -50,6 +50,7 @@ def test_each_network_equals_its_plain_form(stream, random_weights, monkeypatch)
     expected = reference(random_weights[stream].state, inputs)
     network = BACKBONES[stream].build(Weights(read_tensors(random_weights[stream].path)))
     assert expected.std() > 0.1
+    monkeypatch.setattr("xdeval.accel.linear.ONEDNN_IS_FASTER", True)
     with torch.inference_mode():
         np.testing.assert_allclose(network(inputs), expected, atol=1e-4, rtol=0)
         # Without PyTorch's private operators, it takes the same path as on a GPU.

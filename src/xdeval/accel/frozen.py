@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from xdeval.accel import linear
 from xdeval.accel.fallback import tried_once
 
 Activation = Literal["none", "relu", "swish", "gelu", "gelu_tanh"]
@@ -48,7 +49,8 @@ class FullyConnected(FrozenLayer):
         super().__init__(weight, weight.new_zeros(len(weight)) if bias is None else bias, then)
 
     def forward(self, input: Tensor) -> Tensor:
-        return (_PRODUCTS[input.dtype] if input.is_cpu else _public_product)(self, input)
+        fused = input.is_cpu and linear.ONEDNN_IS_FASTER
+        return (_PRODUCTS[input.dtype] if fused else _public_product)(self, input)
 
 
 class Convolution(FrozenLayer):

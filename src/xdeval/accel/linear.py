@@ -1,7 +1,7 @@
 """Matrix products through oneDNN.
 
-PyTorch gives float32 products to MKL, which leaves half of an AMD processor idle. The oneDNN
-operator that torch.compile uses does not.
+PyTorch gives float32 products to MKL, which leaves an AMD processor's AVX-512 idle. The oneDNN
+operator that torch.compile uses does not. Without AVX-512, MKL is the faster by a quarter.
 """
 
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from xdeval.accel.fallback import tried_once
 
 Activation = Literal["none", "relu"]
 
+ONEDNN_IS_FASTER = torch.backends.cpu.get_cpu_capability() == "AVX512"
 # Below these, calling oneDNN costs more than it saves.
 ONEDNN_MIN_WEIGHTS = 128 * 128
 ONEDNN_MIN_SNIPPETS = 48
@@ -23,7 +24,7 @@ def linear(
     rows: Tensor, weight: Tensor, bias: Tensor | None = None, then: Activation = "none"
 ) -> Tensor:
     suits = rows.is_cpu and rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if not suits or weight.numel() < ONEDNN_MIN_WEIGHTS:
+    if not (suits and ONEDNN_IS_FASTER) or weight.numel() < ONEDNN_MIN_WEIGHTS:
         return _plain_product(rows, weight, bias, then)
     if not torch.is_grad_enabled():
         return _product(rows, weight, bias, then)
@@ -34,9 +35,16 @@ def linear(
 
 def dot_products(rows: Tensor, columns: Tensor) -> Tensor:
     """(batch, m, width) and (batch, n, width) to (batch, m, n)."""
-    if rows.is_cpu and not torch.is_grad_enabled() and rows.shape[1] >= ONEDNN_MIN_SNIPPETS:
+    suits = rows.is_cpu and not torch.is_grad_enabled() and rows.shape[1] >= ONEDNN_MIN_SNIPPETS
+    if suits and ONEDNN_IS_FASTER:
         return torch.stack([linear(a, b) for a, b in zip(rows, columns, strict=True)])
     return rows @ columns.mT
+
+
+def weight_gradients(
+    gradient: Tensor, rows: Tensor, weight: Tensor, of_bias: bool
+) -> tuple[Tensor, Tensor]:
+    return (_gradients if ONEDNN_IS_FASTER else _plain_gradients)(gradient, rows, weight, of_bias)
 
 
 def _onednn_product(rows: Tensor, weight: Tensor, bias: Tensor | None, then: Activation) -> Tensor:
@@ -64,7 +72,7 @@ def _plain_gradients(
 
 
 _product = tried_once(_onednn_product, _plain_product)
-weight_gradients = tried_once(_onednn_gradients, _plain_gradients)
+_gradients = tried_once(_onednn_gradients, _plain_gradients)
 _through_relu = tried_once(
     lambda gradient, result: torch.ops.aten.threshold_backward(gradient, result, 0),
     lambda gradient, result: gradient * (result > 0),
