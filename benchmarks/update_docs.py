@@ -5,7 +5,7 @@
 WORK holds the peers' checkouts, each under its repository's name: XDVioDet, VadCLIP, MACIL_SD,
 cma_xdVioDet, HyperVD, RTFM, UR-DMU, pytorch-i3d, torchvggish and mmaction2. It also holds
 720p.mp4, a minute of 720p footage. Synthetic features (25 GB) are written there when a section
-first needs them. By default it runs the sections of that page, except those that need a GPU.
+first needs them. By default it runs the sections of that page.
 """
 
 import os
