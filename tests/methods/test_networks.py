@@ -63,9 +63,9 @@ def test_padding_and_neighbours_in_a_batch_change_nothing(name, mode, training):
 @pytest.mark.parametrize(("name", "mode"), HEADS)
 def test_bfloat16_is_close_and_makes_no_ties(name, mode, device, monkeypatch):
     rows, detector = seeded.inputs(name, 100, samples=1), seeded.detector(name)
-    exact = detector.scorer(mode, device=device).mean(*rows)
+    exact = detector.scorer(mode).mean(*rows)
     monkeypatch.setattr("xdeval.accel.devices.has_bfloat16", lambda _: False)
-    lacking = detector.scorer(mode, precision="bfloat16", device=device).mean(*rows)
+    lacking = detector.scorer(mode, precision="bfloat16").mean(*rows)
     assert lacking.tolist() == exact.tolist()
     monkeypatch.setattr("xdeval.accel.devices.has_bfloat16", lambda _: True)
     quick = detector.scorer(mode, precision="bfloat16", device=device).mean(*rows)

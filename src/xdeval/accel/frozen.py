@@ -49,8 +49,8 @@ class FullyConnected(FrozenLayer):
         super().__init__(weight, weight.new_zeros(len(weight)) if bias is None else bias, then)
 
     def forward(self, input: Tensor) -> Tensor:
-        fused = input.is_cpu and linear.ONEDNN_IS_FASTER
-        return (_PRODUCTS[input.dtype] if fused else _public_product)(self, input)
+        use_onednn = input.is_cpu and linear.ONEDNN_IS_FASTER
+        return (_PRODUCTS[input.dtype] if use_onednn else _public_product)(self, input)
 
 
 class Convolution(FrozenLayer):
