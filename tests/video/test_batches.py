@@ -136,6 +136,18 @@ def test_evidence_starts_before_the_event_and_is_bounded(tmp_path):
     assert {p.name for p in folder.iterdir()} == {"own.mp4", "b-0.0s.event.jpg", "b-0.0s.event.mp4"}
 
 
+@pytest.mark.parametrize("first", [0, 1, 3, 5])
+@pytest.mark.parametrize("snippets_before", [0, 3])
+def test_the_picture_shows_the_event_in_any_part_of_a_snippet(tmp_path, snippets_before, first):
+    """The event fills three of the snippet's eight frames."""
+    start = 8 * snippets_before + first
+    picture = during(((start - 0.5) / 12, (start + 2.5) / 12))
+    clip = write_clip(tmp_path / "a.mp4", 4, picture, fps=12)
+    detect_all(VideoDetector(commotion_detector()), clip, evidence=tmp_path)
+    (saved,) = tmp_path.glob("*.jpg")
+    assert np.asarray(Image.open(saved)).std() > 50
+
+
 def test_a_monitor_gives_times_in_utc_and_no_evidence_of_what_was_too_short(tmp_path):
     monitor = Monitor(
         VideoDetector(commotion_detector()),

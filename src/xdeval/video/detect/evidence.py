@@ -24,6 +24,7 @@ SIDE, FRAME_STEP = 360, 2
 EVIDENCE_VIEWS = {(frame, SIDE) for frame in range(0, SNIPPET_FRAMES, FRAME_STEP)}
 # A clip starts 4 s before its event, and lasts 16 s at most.
 SNIPPETS_BEFORE, MOST_SNIPPETS = 6, 24
+THUMBNAIL_SIZE = 32, 32
 # Only files with these endings are ever deleted.
 ENDINGS = {"picture": ".event.jpg", "clip": ".event.mp4"}
 MOST_MEGABYTES = 1000
@@ -71,6 +72,7 @@ class EvidenceRecorder:
         self._event_id: str | None = None
         self._clip: Clip | None = None
         self._peak: Array | None = None
+        self._background: Array = np.zeros(())
 
     def follow(self, snippet: Snippet, open_event: VideoEvent | None) -> None:
         pictures = [snippet.pictures[frame][side] for frame, side in sorted(EVIDENCE_VIEWS)]
@@ -79,8 +81,12 @@ class EvidenceRecorder:
             self._event_id, self._clip = open_event.id, Clip(pictures[0].shape)
             for earlier in self._before:
                 self._clip.add(earlier)
+            lead_up = self._before[-1] if self._before else pictures
+            self._background = np.median(_thumbnails(lead_up), axis=0)
         if open_event and open_event.peak_seconds == seconds_at(snippet.index):
-            self._peak = pictures[len(pictures) // 2]
+            # An event may fill only part of a snippet, so any fixed frame could miss it.
+            changes = abs(_thumbnails(pictures) - self._background).mean(axis=1)
+            self._peak = pictures[changes.argmax()]
         if self._clip and open_event:
             self._clip.add(pictures)
         self._before.append(pictures)
@@ -108,6 +114,12 @@ class EvidenceRecorder:
         if self._clip:
             self._clip.finish()
         self._clip = None
+
+
+def _thumbnails(pictures: Sequence[Array]) -> Array:
+    """A row for each picture, in which a camera's noise is averaged out."""
+    small = [Image.fromarray(p).resize(THUMBNAIL_SIZE, Image.Resampling.BOX) for p in pictures]
+    return np.array(small, np.float32).reshape(len(pictures), -1)
 
 
 class Clip:
