@@ -143,6 +143,18 @@ def test_fine_tuning_starts_from_the_given_weights(planted, run, tmp_path):
     assert max(np.abs(before[name] - after[name]).max() for name in before) < 1e-6
 
 
+@pytest.mark.parametrize(("has_it", "used"), [(False, "float32"), (True, "bfloat16")])
+def test_bfloat16_is_used_only_where_the_hardware_has_it(
+    planted, tmp_path, monkeypatch, has_it, used
+):
+    monkeypatch.setattr("xdeval.training.experiment.has_bfloat16", lambda _: has_it)
+    asked, exact = tmp_path / "bfloat16", tmp_path / "float32"
+    for out in (asked, exact):
+        xdeval.train("sultani", out=out, epochs=1, precision=out.name, **planted)
+    assert json.loads((asked / "settings.json").read_text())["settings"]["precision"] == used
+    assert (weights(asked) == weights(exact)) != has_it
+
+
 def test_kill_9_and_resume(flags, tmp_path):
     def command(name):
         train = [sys.executable, "-m", "xdeval", "train", "hlnet", "--select", "val"]

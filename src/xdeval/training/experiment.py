@@ -116,7 +116,7 @@ def prepare(detector: str | type[Method], request: Request) -> Experiment:
         settings, options = _read_settings(name, source, kind, request, is_own=split.is_own)
         changed = _changed(vars(settings) | options, name, source, kind)
         device = choose_device(request.device)
-        if settings.precision == "auto":
+        if settings.precision != "float32":  # Emulated, bfloat16 would be far slower.
             settings = replace(
                 settings, precision="bfloat16" if has_bfloat16(device) else "float32"
             )

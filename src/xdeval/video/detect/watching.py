@@ -24,6 +24,10 @@ from xdeval.video.detect.monitor import Watcher, require_camera_name
 QUEUE_SNIPPETS = 16
 # How often a watch with nothing to do looks whether it has been told to stop.
 STOP_POLL_SECONDS = 0.1
+BEHIND = (
+    "the model is behind; watch fewer cameras, or use `crops=1`, a GPU, or "
+    "`precision='bfloat16'` on hardware that has it"
+)
 
 Item = Snippet | Notice
 Cameras = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
@@ -132,9 +136,8 @@ class Feed:
             if not self._taken:
                 self._taken, self._waiting = self._waiting, deque()
                 if self._dropped:
-                    remedy = "the model is behind; use `crops=1`, `precision='bfloat16'` or a GPU"
                     self._taken.appendleft(
-                        {"type": "dropped", "snippets": self._dropped, "message": remedy}
+                        {"type": "dropped", "snippets": self._dropped, "message": BEHIND}
                     )
                 self._dropped = 0
                 self._changed.notify_all()
