@@ -125,7 +125,8 @@ LONG_SCORES = {
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("kind", LONG_SCORES)
-def test_long_vectors_are_ranked_in_pieces_to_the_same_figure(kind, dtype):
+def test_long_vectors_are_ranked_in_pieces_to_the_same_figure(kind, dtype, monkeypatch):
+    monkeypatch.setattr("xdeval.metrics.curves._FRAMES_IN_PIECE", 50_000)
     random = np.random.default_rng(0)
     labels = random.random(400_001) < 0.2
     scores = LONG_SCORES[kind](random.normal(size=len(labels)) + labels).astype(dtype)

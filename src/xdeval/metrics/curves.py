@@ -14,7 +14,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from xdeval.arrays import Array, Floats, Integers, as_numbers, require_finite
+from xdeval.arrays import Array, Flags, Floats, Integers, as_numbers, require_finite
 from xdeval.errors import InputError, naming
 from xdeval.metrics.sorting import Mapper, sort_carrying, sorted_with_flags
 
@@ -23,6 +23,7 @@ METRICS: tuple[Metric, ...] = get_args(Metric)
 METRIC_TITLES: dict[Metric, str] = {"ap": "AP", "step_ap": "Step AP", "roc_auc": "ROC AUC"}
 
 _FRAMES_AT_ONCE = 2**16  # Their comparisons stay in the processor's cache.
+_FRAMES_IN_PIECE = 2**19  # With fewer, two threads mostly wait for the interpreter's lock.
 
 
 @dataclass(frozen=True)
@@ -92,17 +93,19 @@ def _curve_of_ranked(ranked: Array, positives: Array, frames: Integers | int) ->
     violent = np.flatnonzero(positives if positives.dtype == bool else positives > 0)
     if not len(violent):
         raise InputError("the labels have no violent frame, so AP is undefined; check the labels")
-    levels = ranked[violent]
-    hits = _from_here_on(positives[violent])
-    if not (distinct := _changes(levels)).all():
-        violent, levels, hits = violent[distinct], levels[distinct], hits[np.append(distinct, True)]
+    hits = _from_here_on(positives.take(violent))
+    ties = _ties(ranked)
+    if any_tie := ties.any():
+        distinct = ~_ties(ranked.take(violent))
+        violent, hits = violent[distinct[:-1]], hits[distinct]
 
     # Each threshold's items are one violent item, unless a neighbour ties with it.
     start, stop = violent, violent + 1
-    tied = np.flatnonzero(ranked.take(stop, mode="clip") == levels)
-    stop[tied] = np.searchsorted(ranked, levels[tied], side="right")
-    tied = np.flatnonzero(ranked[start - 1] == levels)
-    start[tied] = np.searchsorted(ranked, levels[tied])
+    if any_tie:
+        tied = np.flatnonzero(ties.take(stop))
+        stop[tied] = np.searchsorted(ranked, ranked[violent[tied]], side="right")
+        tied = np.flatnonzero(ties.take(start))
+        start[tied] = np.searchsorted(ranked, ranked[violent[tied]])
     if isinstance(frames, int):
         total = len(ranked) * frames
         return Curve(hits, total - float(frames) * start, total - float(frames) * stop, total)
@@ -140,8 +143,8 @@ def compute_ap(predictions: Any, ground_truth: Any) -> float:
 
 
 def _ap_in_pieces(keys: Array, run: Mapper) -> float:
-    """Of sorted keys whose lowest bit is the label. A piece fits the cache, and splits no tie."""
-    starts = np.unique(keys.searchsorted(keys[:: 2 * _FRAMES_AT_ONCE] & ~1))
+    """Of sorted keys whose lowest bit is the label. No tie is split between pieces."""
+    starts = np.unique(keys.searchsorted(keys[::_FRAMES_IN_PIECE] & ~1))
     pieces = np.split(keys, starts[1:])
     labels = [
         np.bitwise_and(piece, 1, dtype=np.uint8, casting="unsafe").view(bool) for piece in pieces
@@ -190,8 +193,8 @@ def _from_here_on(counts: Array) -> Floats:
     return np.subtract(float(before[-1]), before)
 
 
-def _changes(values: Array) -> Array:
-    changes = np.empty(len(values), bool)
-    changes[0] = True
-    np.not_equal(values[1:], values[:-1], out=changes[1:])
-    return changes
+def _ties(values: Array) -> Flags:
+    """Whether each value equals the one before it, then a final False."""
+    ties = np.zeros(len(values) + 1, bool)
+    np.equal(values[1:], values[:-1], out=ties[1:-1])
+    return ties
