@@ -9,6 +9,7 @@ import numpy as np
 from av import VideoFrame
 from av.sidedata.sidedata import Type
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from PIL import Image
 
 from xdeval.arrays import Array
 from xdeval.errors import InputError
@@ -90,6 +91,12 @@ class Scaler:
         display = self._display
         pixels = pixels.swapaxes(0, 1) if display.transposed else pixels
         return pixels[:: -1 if display.upside_down else 1, :: -1 if display.mirrored else 1]
+
+
+def thumbnails(pictures: Sequence[Array], side: int) -> Array:
+    """Squares in which each pixel is the mean of its area, which evens out a camera's noise."""
+    size = side, side
+    return np.array([Image.fromarray(p).resize(size, Image.Resampling.BOX) for p in pictures])
 
 
 def is_blank(samples: Array) -> bool:

@@ -17,6 +17,7 @@ from xdeval.errors import InputError
 from xdeval.files import PathLike, atomic_write, require_writable
 from xdeval.timebase import SNIPPET_FRAMES, XD_FPS
 from xdeval.video.decode.files import Recording
+from xdeval.video.decode.pictures import thumbnails
 from xdeval.video.decode.snippets import Snippet, seconds_at
 from xdeval.video.detect.events import VideoEvent
 
@@ -24,7 +25,7 @@ SIDE, FRAME_STEP = 360, 2
 EVIDENCE_VIEWS = {(frame, SIDE) for frame in range(0, SNIPPET_FRAMES, FRAME_STEP)}
 # A clip starts 4 s before its event, and lasts 16 s at most.
 SNIPPETS_BEFORE, MOST_SNIPPETS = 6, 24
-THUMBNAIL_SIZE = 32, 32
+THUMBNAIL_SIDE = 32
 # Only files with these endings are ever deleted.
 ENDINGS = {"picture": ".event.jpg", "clip": ".event.mp4"}
 MOST_MEGABYTES = 1000
@@ -82,11 +83,11 @@ class EvidenceRecorder:
             for earlier in self._before:
                 self._clip.add(earlier)
             lead_up = self._before[-1] if self._before else pictures
-            self._background = np.median(_thumbnails(lead_up), axis=0)
+            self._background = np.median(thumbnails(lead_up, THUMBNAIL_SIDE), axis=0)
         if open_event and open_event.peak_seconds == seconds_at(snippet.index):
             # An event may fill only part of a snippet, so any fixed frame could miss it.
-            changes = abs(_thumbnails(pictures) - self._background).mean(axis=1)
-            self._peak = pictures[changes.argmax()]
+            changes = abs(thumbnails(pictures, THUMBNAIL_SIDE) - self._background)
+            self._peak = pictures[changes.mean(axis=(1, 2, 3)).argmax()]
         if self._clip and open_event:
             self._clip.add(pictures)
         self._before.append(pictures)
@@ -114,12 +115,6 @@ class EvidenceRecorder:
         if self._clip:
             self._clip.finish()
         self._clip = None
-
-
-def _thumbnails(pictures: Sequence[Array]) -> Array:
-    """A row for each picture, in which a camera's noise is averaged out."""
-    small = [Image.fromarray(p).resize(THUMBNAIL_SIZE, Image.Resampling.BOX) for p in pictures]
-    return np.array(small, np.float32).reshape(len(pictures), -1)
 
 
 class Clip:

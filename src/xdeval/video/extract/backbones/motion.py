@@ -12,12 +12,12 @@ from typing import Self
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from xdeval.arrays import Array
 from xdeval.features.streams import NO_WEIGHTS, StreamSpec
 from xdeval.timebase import SNIPPET_FRAMES
+from xdeval.video.decode.pictures import thumbnails
 from xdeval.video.decode.snippets import Snippet
 from xdeval.video.extract.backbones.base import Backbone, ClipBackbone, WeightsError
 
@@ -45,9 +45,7 @@ class MotionBackbone(Backbone):
 
 
 def _row(pictures: list[Array]) -> Array:
-    size = (CELLS * CELL_PIXELS,) * 2
-    small = np.array([Image.fromarray(p).resize(size, Image.Resampling.BOX) for p in pictures])
-    grey = small.mean(axis=3, dtype=np.float32)
+    grey = thumbnails(pictures, CELLS * CELL_PIXELS).mean(axis=3, dtype=np.float32)
     changes = np.diff(grey, axis=0), grey[-1:] - grey[:1], np.diff(grey, 2, axis=0)
     return np.concatenate([_in_busiest_cells(change) for change in changes])
 
